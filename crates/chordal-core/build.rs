@@ -1,0 +1,14 @@
+//! Generates the wire and row types from `proto/`, without needing `protoc`.
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    println!("cargo::rerun-if-changed=proto");
+    let files = protox::compile(["peer.proto", "client.proto", "disk.proto"], ["proto"])?;
+    prost_build::Config::new()
+        .bytes(["."])
+        .extern_path(".chordal.base", "crate")
+        .type_attribute(".chordal.store.Stamp", "#[derive(PartialOrd, Ord)]")
+        .type_attribute(".chordal.store.Fingerprint", "#[derive(PartialOrd, Ord)]")
+        .type_attribute(".chordal.store.Position", "#[derive(PartialOrd, Ord)]")
+        .compile_fds(files)?;
+    Ok(())
+}

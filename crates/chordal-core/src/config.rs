@@ -1,0 +1,87 @@
+//! What a node is told when it starts.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::Id;
+
+/// A node's settings.
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// Where other nodes reach this one.
+    pub address: Arc<str>,
+    /// The node's id. Without one it takes the id on its disk, or else the SHA-1 of its address.
+    pub id: Option<Id>,
+    /// The addresses to join through. With none, a new node founds a ring.
+    pub seeds: Vec<Arc<str>>,
+    /// The ring's name.
+    pub ring: String,
+    /// How many nodes keep each key.
+    pub copies: usize,
+    /// The length of the successor list and of the predecessor list. At least `copies`.
+    pub list_length: usize,
+    /// The width of ids, which is the number of fingers.
+    pub bits: u32,
+    /// How often things happen.
+    pub timing: Timing,
+}
+
+impl Config {
+    /// The defaults, for a node at this address.
+    pub fn new(address: impl Into<Arc<str>>) -> Config {
+        Config {
+            address: address.into(),
+            id: None,
+            seeds: Vec::new(),
+            ring: "chordal".into(),
+            copies: 3,
+            list_length: 8,
+            bits: Id::BITS,
+            timing: Timing::default(),
+        }
+    }
+}
+
+/// The periods and timeouts. Changes are passed on at once, so the periods only decide how soon
+/// a silent fault is noticed.
+#[derive(Clone, Copy, Debug)]
+pub struct Timing {
+    /// Between rounds of stabilise, and of check predecessor.
+    pub stabilise: Duration,
+    /// The longest time between sweeps of the finger table.
+    pub fix_fingers: Duration,
+    /// The longest time between knocks at remembered peers, in search of a split.
+    pub knock: Duration,
+    /// Between rounds of background repair.
+    pub repair: Duration,
+    /// Until an unanswered question is repeated.
+    pub retry: Duration,
+    /// How many unanswered questions in a row make a node count as dead.
+    pub tries: u32,
+    /// How long a restarted node looks for its old ring before it goes on alone.
+    pub rejoin_wait: Duration,
+    /// How long a node looks for the holders of an arc before it calls the arc lost.
+    pub lost_after: Duration,
+}
+
+impl Default for Timing {
+    fn default() -> Timing {
+        Timing {
+            stabilise: Duration::from_secs(1),
+            fix_fingers: Duration::from_secs(30),
+            knock: Duration::from_secs(10),
+            repair: Duration::from_secs(10),
+            retry: Duration::from_millis(250),
+            tries: 8,
+            rejoin_wait: Duration::from_secs(3),
+            lost_after: Duration::from_secs(5),
+        }
+    }
+}
+
+impl Timing {
+    /// How long a node may stay silent before it counts as dead.
+    pub fn patience(&self) -> Duration {
+        self.retry * self.tries
+    }
+}

@@ -1,0 +1,41 @@
+//! The row that says which node a disk belongs to, and how to find its ring again.
+
+use std::fmt::Debug;
+
+use bytes::Bytes;
+
+use crate::context::Context;
+use crate::disk::Disk;
+use crate::wire::disk::Membership;
+use crate::{Config, Fault, Output, Peer};
+
+const ROW: Bytes = Bytes::from_static(b"m");
+
+/// What the disk remembers, provided that it agrees with `config`.
+pub(crate) fn load(disk: &Disk<Output>, config: &Config) -> Result<Option<Membership>, Fault> {
+    let Some(stored) = disk.get::<Membership>(&ROW)? else { return Ok(None) };
+    must_agree("the ring name", &stored.ring, &config.ring)?;
+    must_agree("a copy count of", &(stored.copies as usize), &config.copies)?;
+    must_agree("the id", &stored.id.to_string(), &config.id.unwrap_or(stored.id).to_string())?;
+    Ok(Some(stored))
+}
+
+pub(crate) fn save(cx: &mut Context, peers: Vec<Peer>) {
+    let (ring, copies) = (cx.config.ring.clone(), cx.config.copies as u32);
+    cx.disk.put(ROW, &Membership { id: cx.me.id, ring, copies, peers });
+}
+
+pub(crate) fn erase(cx: &mut Context) {
+    cx.disk.delete(ROW);
+}
+
+fn must_agree<T: PartialEq + Debug>(
+    setting: &'static str,
+    stored: &T,
+    given: &T,
+) -> Result<(), Fault> {
+    if stored == given {
+        return Ok(());
+    }
+    Err(Fault::ForeignData { setting, stored: format!("{stored:?}"), given: format!("{given:?}") })
+}

@@ -1,0 +1,280 @@
+//! A node: the three layers, and the dispatch between them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::context::Context;
+use crate::departure::Departure;
+use crate::disk::Disk;
+use crate::pending::Token;
+use crate::ring::{News, Ring};
+use crate::routing::{Query, Routing};
+use crate::store::{Fallible, Store, Wanted};
+use crate::wire::client::failure::Kind;
+use crate::wire::client::reply::Outcome;
+use crate::wire::client::request::Operation;
+use crate::wire::client::{Route, Status};
+use crate::wire::peer::message::Layer;
+use crate::wire::ring::Neighbourhood;
+use crate::wire::routing::Found;
+use crate::wire::{self, Message};
+use crate::{
+    Batch, Config, Event, Fault, Id, Now, Output, Peer, RequestId, Storage, Time, membership,
+};
+
+/// One member of a ring, as a state machine.
+///
+/// A driver repeats these steps:
+///
+/// 1. Give it any number of inputs: [`receive`](Self::receive), [`request`](Self::request),
+///    [`unreachable`](Self::unreachable), [`synced`](Self::synced), and [`tick`](Self::tick) once
+///    the deadline has passed.
+/// 2. Carry out each [`poll_output`](Self::poll_output).
+/// 3. Start writing [`poll_batch`](Self::poll_batch), if there is one.
+/// 4. Sleep until the next input, or [`deadline`](Self::deadline).
+pub struct Node {
+    cx: Context,
+    ring: Ring,
+    routing: Routing<Asker>,
+    store: Store,
+    departure: Departure,
+}
+
+/// Who is waiting for a lookup.
+enum Asker {
+    Ring,
+    Store(Token, Id),
+    Client(RequestId, Id),
+}
+
+impl Node {
+    /// Opens a node on `storage`. All of its randomness comes from `seed`.
+    pub fn new(
+        config: Config,
+        storage: Box<dyn Storage>,
+        seed: u64,
+        now: Now,
+    ) -> Result<Node, Fault> {
+        let disk = Disk::new(storage);
+        let stored = membership::load(&disk, &config)?;
+        let id = config.id.or(stored.as_ref().map(|stored| stored.id));
+        let id = id.unwrap_or_else(|| Id::of(&*config.address));
+        let cx = Context::new(id, config, disk, seed, now);
+        let ring = Ring::new(&cx, stored.map(|stored| stored.peers));
+        let store = Store::open(&cx)?;
+        Ok(Node { cx, ring, routing: Routing::new(), store, departure: Departure::default() })
+    }
+
+    /// This node.
+    pub fn peer(&self) -> &Peer {
+        &self.cx.me
+    }
+
+    /// Its successor and predecessor lists, while it is a member.
+    pub fn neighbourhood(&self) -> Option<&Neighbourhood> {
+        self.ring.around()
+    }
+
+    /// Its distinct fingers, nearest first.
+    pub fn fingers(&self) -> impl Iterator<Item = &Peer> {
+        self.routing.fingers()
+    }
+
+    /// A message has come.
+    pub fn receive(&mut self, now: Now, from: Peer, message: Message) {
+        self.step(now, |node| node.dispatch(from, message));
+    }
+
+    /// A client asks for something. Exactly one [`Output::Reply`] follows, within `timeout`.
+    pub fn request(
+        &mut self,
+        now: Now,
+        request: RequestId,
+        timeout: Duration,
+        operation: Operation,
+    ) {
+        self.step(now, |node| node.serve(request, now.time + timeout, operation));
+    }
+
+    /// Nothing listens at `peer`'s address, or another node does. Drivers that cannot tell need not say.
+    pub fn unreachable(&mut self, now: Now, peer: &Peer) {
+        self.step(now, |Node { cx, ring, routing, store, .. }| {
+            ring.unreachable(cx, peer);
+            routing.unreachable(cx, ring, peer);
+            store.unreachable(peer);
+            Ok(())
+        });
+    }
+
+    /// The last batch is durable, and can be read from the storage.
+    pub fn synced(&mut self, now: Now) {
+        self.step(now, |node| {
+            node.cx.disk.synced().into_iter().for_each(|output| node.cx.emit(output));
+            Ok(())
+        });
+    }
+
+    /// The deadline has passed.
+    pub fn tick(&mut self, now: Now) {
+        self.step(now, |Node { cx, ring, routing, store, .. }| {
+            ring.tick(cx);
+            routing.tick(cx, ring);
+            store.tick(cx, ring)
+        });
+    }
+
+    /// The next thing to send or report.
+    pub fn poll_output(&mut self) -> Option<Output> {
+        self.cx.outputs.pop_front()
+    }
+
+    /// The next rows to write. There are no more until [`synced`](Self::synced).
+    pub fn poll_batch(&mut self) -> Option<Arc<Batch>> {
+        self.cx.disk.next_batch()
+    }
+
+    /// When to call [`tick`](Self::tick).
+    pub fn deadline(&self) -> Time {
+        let layers = self.ring.deadline().min(self.routing.deadline()).min(self.store.deadline());
+        layers.min(self.departure.deadline())
+    }
+
+    fn step(&mut self, now: Now, input: impl FnOnce(&mut Node) -> Fallible) {
+        (self.cx.now, self.cx.wall_us) = (now.time, now.wall_us);
+        if let Err(error) = input(self).and_then(|()| self.pass_between_layers()) {
+            self.cx.emit(Output::Event(Event::Failed(error.into())));
+        }
+    }
+
+    /// Hands each layer what the others have for it, until there is nothing more.
+    fn pass_between_layers(&mut self) -> Fallible {
+        loop {
+            if let Some(news) = self.ring.poll_news() {
+                self.spread(news);
+            } else if let Some((asker, found)) = self.routing.poll_answer() {
+                self.deliver(asker, found);
+            } else if let Some(Wanted { token, target, deadline }) =
+                self.store.advance(&mut self.cx)?
+            {
+                let query =
+                    Query { successors: self.cx.config.copies - 1, ..Query::new(target, deadline) };
+                self.routing.lookup(&mut self.cx, &self.ring, query, Asker::Store(token, target));
+            } else if let Some(message) = self.cx.loopback.pop_front() {
+                self.dispatch(self.cx.me.clone(), message)?;
+            } else if !self.departure.advance(&mut self.cx, &mut self.ring, &self.store) {
+                return Ok(());
+            }
+        }
+    }
+
+    fn dispatch(&mut self, from: Peer, message: Message) -> Fallible {
+        let Node { cx, ring, routing, store, .. } = self;
+        match message.layer {
+            Some(Layer::Ring(wire::ring::Message { kind: Some(kind) })) => {
+                ring.receive(cx, from, kind)
+            }
+            Some(Layer::Routing(wire::routing::Message { kind: Some(kind) })) => {
+                routing.receive(cx, ring, from, kind);
+            }
+            Some(Layer::Store(wire::store::Message { kind: Some(kind) })) => {
+                store.receive(cx, &from, kind)?
+            }
+            // A kind from a later version.
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn serve(&mut self, request: RequestId, deadline: Time, operation: Operation) -> Fallible {
+        let Node { cx, ring, routing, store, departure } = self;
+        match operation {
+            Operation::Change(change) => store.change(cx, ring, request, deadline, change),
+            Operation::Get(get) => store.get(cx, ring, request, deadline, get),
+            Operation::Scan(scan) => store.scan(cx, ring, request, deadline, scan),
+            Operation::Repair(_) => store.repair(cx, request, deadline),
+            Operation::Leave(_) => departure.request(cx, ring, request, deadline),
+            Operation::Lookup(lookup) => {
+                let successors = cx.config.copies - 1;
+                let query =
+                    Query { successors, trace: true, ..Query::new(lookup.target, deadline) };
+                routing.lookup(cx, ring, query, Asker::Client(request, lookup.target));
+            }
+            Operation::Status(_) => {
+                let status = self.status()?;
+                self.cx.reply(request, Outcome::Status(status));
+            }
+            Operation::Census(_) => {
+                cx.reply(request, Kind::Refused.because("a census is for the driver to take"))
+            }
+        }
+        Ok(())
+    }
+
+    fn spread(&mut self, news: News) {
+        let Node { cx, ring, routing, store, .. } = self;
+        match news {
+            News::Founded => store.founded(),
+            News::Displaced => store.displaced(cx),
+            News::Changed => {
+                routing.ring_changed(cx, ring);
+                store.ring_changed(cx, ring);
+            }
+            News::Locate { via } => {
+                let query = Query::new(cx.me.id, cx.now + cx.config.timing.patience()).via(via);
+                // The ring may still list a joiner's last life.
+                let avoid = ring.around().is_none().then_some(cx.me.id).into_iter().collect();
+                routing.lookup(cx, ring, Query { avoid, ..query }, Asker::Ring);
+            }
+        }
+    }
+
+    fn deliver(&mut self, asker: Asker, found: Option<Found>) {
+        let Node { cx, ring, store, .. } = self;
+        let copies = cx.config.copies;
+        match (asker, found) {
+            (Asker::Ring, Some(found)) => ring.located(cx, found.owner.node),
+            (Asker::Ring, None) => {}
+            (Asker::Store(token, target), found) => {
+                store.located(
+                    cx,
+                    token,
+                    found.and_then(|found| found.owner.segment_of(target, copies)).as_ref(),
+                );
+            }
+            (Asker::Client(request, target), Some(Found { owner, trail, .. })) => {
+                let replicas =
+                    owner.segment_of(target, copies).map(|it| it.replicas).unwrap_or_default();
+                let (hops, timeouts) = (trail.hops, trail.timeouts());
+                cx.reply(
+                    request,
+                    Outcome::Route(Route {
+                        owner: owner.node,
+                        replicas,
+                        path: trail.path,
+                        hops,
+                        timeouts,
+                    }),
+                );
+            }
+            (Asker::Client(request, _), None) => {
+                cx.reply(
+                    request,
+                    Kind::Unavailable
+                        .because("the owner was not found in time; is the node in a ring?"),
+                );
+            }
+        }
+    }
+
+    fn status(&mut self) -> Fallible<Status> {
+        let outside = || Neighbourhood { node: self.cx.me.clone(), ..Neighbourhood::default() };
+        Ok(Status {
+            around: self.ring.around().cloned().unwrap_or_else(outside),
+            ring: self.cx.config.ring.clone(),
+            copies: self.cx.config.copies as u32,
+            member: self.ring.around().is_some(),
+            fingers: self.routing.fingers().cloned().collect(),
+            store: self.store.status(&self.cx)?,
+        })
+    }
+}

@@ -1,0 +1,61 @@
+//! Things that wait for an answer, each with a time at which to look at it again.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::Time;
+
+/// Pairs an answer with its question.
+pub(crate) type Token = u64;
+
+pub(crate) struct Pending<T> {
+    items: BTreeMap<Token, (Time, T)>,
+    alarms: BTreeSet<(Time, Token)>,
+}
+
+impl<T> Default for Pending<T> {
+    fn default() -> Self {
+        Self { items: BTreeMap::new(), alarms: BTreeSet::new() }
+    }
+}
+
+impl<T> Pending<T> {
+    pub fn insert(&mut self, token: Token, due: Time, item: T) {
+        self.items.insert(token, (due, item));
+        self.alarms.insert((due, token));
+    }
+
+    pub fn remove(&mut self, token: Token) -> Option<T> {
+        let (due, item) = self.items.remove(&token)?;
+        self.alarms.remove(&(due, token));
+        Some(item)
+    }
+
+    /// Takes out every item that passes `test`.
+    pub fn extract(&mut self, test: impl Fn(&T) -> bool) -> Vec<T> {
+        let tokens: Vec<Token> = self
+            .items
+            .iter()
+            .filter(|(_, (_, item))| test(item))
+            .map(|(token, _)| *token)
+            .collect();
+        tokens.into_iter().filter_map(|token| self.remove(token)).collect()
+    }
+
+    /// Takes out one item whose time has come.
+    pub fn pop_due(&mut self, now: Time) -> Option<(Token, T)> {
+        let &(_, token) = self.alarms.first().filter(|(due, _)| *due <= now)?;
+        Some((token, self.remove(token)?))
+    }
+
+    pub fn deadline(&self) -> Time {
+        self.alarms.first().map_or(Time::NEVER, |(due, _)| *due)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.items.values().map(|(_, item)| item)
+    }
+
+    pub fn len(&self) -> usize {
+        self.items.len()
+    }
+}

@@ -1,0 +1,154 @@
+//! Seeds and remembered peers: the ways back into a ring, after a restart or a split.
+//!
+//! Stabilise only mends a ring that is still connected. So a member now and then knocks at a node
+//! outside its lists and, if that answers, looks itself up through it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::context::Context;
+use crate::wire::ring::{Knock, Neighbourhood};
+use crate::{Destination, Output, Peer, Time};
+
+/// How many peers to remember beyond those in the lists.
+const PAST_PEERS: usize = 16;
+
+pub(super) struct Contacts {
+    /// Without this node's own address.
+    seeds: Vec<Arc<str>>,
+    /// Oldest first.
+    remembered: Vec<Remembered>,
+    unsaved: bool,
+    next_knock: Time,
+    pause: Duration,
+}
+
+struct Remembered {
+    peer: Peer,
+    /// It went silent, so it is the likeliest to be on the far side of a split.
+    missing: bool,
+}
+
+impl Contacts {
+    pub fn new(cx: &Context, remembered: Vec<Peer>) -> Contacts {
+        Contacts {
+            seeds: cx.config.seeds.iter().filter(|seed| **seed != cx.me.address).cloned().collect(),
+            remembered: remembered
+                .into_iter()
+                .map(|peer| Remembered { peer, missing: true })
+                .collect(),
+            unsaved: false,
+            next_knock: Time::NEVER,
+            pause: Duration::ZERO,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.seeds.is_empty() && self.remembered.is_empty()
+    }
+
+    /// One of the peers that were last seen alive, if there is any.
+    pub fn recent(&self, cx: &mut Context) -> Option<Peer> {
+        let present = self.remembered.iter().rev().filter(|it| !it.missing);
+        let recent: Vec<_> = present.take(cx.config.list_length).collect();
+        cx.random.choice(recent).map(|it| it.peer.clone())
+    }
+
+    /// The node has become a member, which its disk must record even if it knows nobody.
+    pub fn entered(&mut self, cx: &Context) {
+        self.unsaved = true;
+        self.knock_soon(cx);
+    }
+
+    pub fn remember(&mut self, cx: &Context, around: &Neighbourhood) {
+        for peer in around.others() {
+            match self.remembered.iter_mut().find(|it| it.peer == *peer) {
+                Some(known) => known.missing = false,
+                None => {
+                    self.remembered.retain(|it| it.peer.id != peer.id);
+                    self.remembered.push(Remembered { peer: peer.clone(), missing: false });
+                    self.unsaved = true;
+                }
+            }
+        }
+        let capacity = 2 * cx.config.list_length + PAST_PEERS;
+        while self.remembered.len() > capacity {
+            // The missing go last: nothing else may lead to the other side.
+            let past = self.remembered.iter().enumerate().filter(|(_, it)| !around.lists(&it.peer));
+            let Some((index, _)) = past.min_by_key(|(_, it)| it.missing) else { break };
+            self.remembered.remove(index);
+        }
+    }
+
+    pub fn missing(&mut self, cx: &Context, peer: &Peer) {
+        self.set_missing(peer, true);
+        self.knock_soon(cx);
+    }
+
+    pub fn answered(&mut self, peer: &Peer) {
+        self.set_missing(peer, false);
+    }
+
+    pub fn forget(&mut self, peer: &Peer) {
+        let before = self.remembered.len();
+        self.remembered.retain(|it| it.peer != *peer);
+        self.unsaved |= self.remembered.len() != before;
+    }
+
+    /// The remembered peers, if they have changed since they were last taken.
+    pub fn take_unsaved(&mut self) -> Option<Vec<Peer>> {
+        std::mem::take(&mut self.unsaved)
+            .then(|| self.remembered.iter().map(|it| it.peer.clone()).collect())
+    }
+
+    pub fn knock_at_all(&self, cx: &mut Context) {
+        for (destination, _) in self.all() {
+            knock(cx, destination);
+        }
+    }
+
+    pub fn deadline(&self) -> Time {
+        self.next_knock
+    }
+
+    /// Knocks at one missing stranger and at one other.
+    pub fn tick(&mut self, cx: &mut Context, around: &Neighbourhood) {
+        if self.next_knock > cx.now {
+            return;
+        }
+        let is_listed = |to: &Destination| {
+            around.others().any(|peer| peer.address == *to.address() && to.admits(peer))
+        };
+        let (missing, others): (Vec<_>, Vec<_>) =
+            self.all().filter(|(to, _)| !is_listed(to)).partition(|(_, missing)| *missing);
+        for strangers in [missing, others] {
+            if let Some((destination, _)) = cx.random.choice(strangers) {
+                knock(cx, destination);
+            }
+        }
+        self.pause = self.pause.mul_f64(1.5).min(cx.config.timing.knock);
+        self.next_knock = cx.about(self.pause);
+    }
+
+    fn all(&self) -> impl Iterator<Item = (Destination, bool)> {
+        let seeds = self.seeds.iter().map(|seed| (Destination::Seed(seed.clone()), false));
+        seeds.chain(
+            self.remembered.iter().map(|it| (Destination::Peer(it.peer.clone()), it.missing)),
+        )
+    }
+
+    fn knock_soon(&mut self, cx: &Context) {
+        self.pause = cx.config.timing.retry;
+        self.next_knock = self.next_knock.min(cx.retry_time());
+    }
+
+    fn set_missing(&mut self, peer: &Peer, missing: bool) {
+        if let Some(known) = self.remembered.iter_mut().find(|it| it.peer == *peer) {
+            known.missing = missing;
+        }
+    }
+}
+
+fn knock(cx: &mut Context, destination: Destination) {
+    cx.emit(Output::Send(destination, Knock {}.into()));
+}

@@ -1,0 +1,152 @@
+//! Create and join.
+//!
+//! A joiner knocks until a member answers, looks up its own id through that member, and notifies
+//! the owner. It counts as joined only once a successor has taken it as its predecessor, and it
+//! then copies both of that successor's lists. So joins into one gap happen one after another, and
+//! no two nodes answer for the same id however many arrive at once.
+
+use super::News;
+use super::contacts::Contacts;
+use super::list::Side;
+use super::member::Member;
+use crate::context::Context;
+use crate::wire::ring::welcome::Phase;
+use crate::wire::ring::{Knock, List, Neighbourhood, Neighbours, Notify};
+use crate::{Id, Peer, Time};
+
+pub(super) struct Join {
+    returning: bool,
+    step: Step,
+    /// When a step that has got no further is given up.
+    step_deadline: Time,
+    next_tick: Time,
+    /// When to found a ring, if no member has answered by then.
+    create_at: Time,
+    /// The lowest of the other returning nodes that answered the last knock.
+    lowest_returning: Option<Id>,
+}
+
+enum Step {
+    Knocking,
+    Locating,
+    Notifying(Peer),
+}
+
+impl Join {
+    pub fn new(cx: &Context, returning: bool) -> Join {
+        let mut join = Join {
+            returning,
+            step: Step::Knocking,
+            step_deadline: Time::NEVER,
+            next_tick: cx.now,
+            create_at: Time::NEVER,
+            lowest_returning: None,
+        };
+        join.postpone_creating(cx);
+        join
+    }
+
+    pub fn is_returning(&self) -> bool {
+        self.returning
+    }
+
+    pub fn deadline(&self) -> Time {
+        self.next_tick
+    }
+
+    /// Repeats the present step. Returns the first member of a new ring, if it is time to create one.
+    pub fn tick(&mut self, cx: &mut Context, contacts: &Contacts) -> Option<Member> {
+        if self.next_tick > cx.now {
+            return None;
+        }
+        self.next_tick = cx.retry_time();
+        if self.step_deadline <= cx.now {
+            self.step = Step::Knocking;
+        }
+        match &self.step {
+            Step::Knocking if self.should_create(cx, contacts) => {
+                return Some(Member::new(cx, Neighbourhood::alone(cx.me.clone())));
+            }
+            Step::Knocking => contacts.knock_at_all(cx),
+            Step::Locating => {}
+            Step::Notifying(successor) => cx.send(successor, Notify {}),
+        }
+        self.lowest_returning = None;
+        None
+    }
+
+    /// Someone answered a knock.
+    pub fn welcomed(&mut self, cx: &Context, from: Peer, phase: Phase) -> Option<News> {
+        if from == cx.me || phase == Phase::Outside {
+            return None;
+        }
+        self.postpone_creating(cx);
+        if phase == Phase::Returning {
+            self.lowest_returning =
+                Some(self.lowest_returning.map_or(from.id, |id| id.min(from.id)));
+        } else if matches!(self.step, Step::Knocking) {
+            self.begin(cx, Step::Locating);
+            return Some(News::Locate { via: from });
+        }
+        None
+    }
+
+    /// Asks `successor` to take this node as its predecessor.
+    pub fn approach(&mut self, cx: &mut Context, successor: Peer) {
+        cx.send(&successor, Notify {});
+        self.begin(cx, Step::Notifying(successor));
+    }
+
+    /// A member sent its lists. Returns this node as a member, if they show that it is one.
+    pub fn answered(&mut self, cx: &mut Context, from: Peer, theirs: Neighbours) -> Option<Member> {
+        self.postpone_creating(cx);
+        let their_predecessor = theirs.predecessors.head()?;
+        if *their_predecessor == cx.me {
+            return Some(Member::new(cx, copy_lists(cx, &from, &theirs)));
+        }
+        if !matches!(&self.step, Step::Notifying(successor) if *successor == from) {
+            return None;
+        }
+        if their_predecessor.id == cx.me.id {
+            // Either our own ghost at an old address, soon to be dropped, or a live claimant.
+            cx.send(their_predecessor, Knock {});
+        } else if let Some(closer) = theirs.closer_successor(cx.me.id, from.id) {
+            self.approach(cx, closer.clone());
+        }
+        None
+    }
+
+    fn begin(&mut self, cx: &Context, step: Step) {
+        self.step = step;
+        self.step_deadline = cx.now + cx.config.timing.patience();
+        self.next_tick = cx.retry_time();
+    }
+
+    fn should_create(&self, cx: &Context, contacts: &Contacts) -> bool {
+        // Returning nodes that have found each other leave it to the lowest.
+        let is_lowest = self.returning && self.lowest_returning.is_some_and(|id| cx.me.id < id);
+        is_lowest || contacts.is_empty() || self.create_at <= cx.now
+    }
+
+    fn postpone_creating(&mut self, cx: &Context) {
+        let timing = &cx.config.timing;
+        if self.returning {
+            self.create_at = cx.now + timing.rejoin_wait;
+        } else if cx.config.seeds.first() == Some(&cx.me.address) {
+            self.create_at = cx.now + timing.retry * 4;
+        }
+    }
+}
+
+/// The lists of a node that `successor` has just put at the head of its predecessors.
+fn copy_lists(cx: &Context, successor: &Peer, theirs: &Neighbours) -> Neighbourhood {
+    let (me, length) = (&cx.me, cx.config.list_length);
+    let ahead = [successor].into_iter().chain(theirs.successors.onward(successor));
+    let behind = theirs.predecessors.onward(successor).skip(1);
+    let behind = behind.chain(theirs.predecessors.whole.then_some(me));
+    Neighbourhood {
+        node: me.clone(),
+        predecessors: List::gather(me.id, Side::Predecessors, length, behind),
+        successors: List::gather(me.id, Side::Successors, length, ahead),
+    }
+}

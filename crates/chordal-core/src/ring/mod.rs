@@ -1,0 +1,206 @@
+//! Who is beside me? Joining, leaving, and keeping the successor and predecessor lists right.
+//!
+//! A node is [joining](join), then a [member], and at last perhaps departed. Beside the
+//! paper, read `member.rs` for stabilise, notify and check predecessor.
+//!
+//! Left out: finding an id on the ring. This layer asks for that with [`News::Locate`].
+
+mod contacts;
+mod detector;
+mod join;
+mod list;
+mod member;
+
+use std::collections::VecDeque;
+
+use self::contacts::Contacts;
+use self::join::Join;
+use self::member::Member;
+use crate::context::Context;
+use crate::wire::ring::message::Kind;
+use crate::wire::ring::{Goodbye, Neighbourhood, Welcome, welcome};
+use crate::{Event, Fault, Output, Peer, Time, membership};
+
+/// What the layers above need to hear.
+#[derive(Debug)]
+pub(crate) enum News {
+    /// The node has made a new ring, in which nothing has been stored yet.
+    Founded,
+    /// The lists changed, or the node entered or left the ring.
+    Changed,
+    /// The successor has been answering for this node's ids, so writes may have passed it by.
+    Displaced,
+    /// Look up this node's own id, starting at `via`, and give the owner to [`Ring::located`].
+    Locate { via: Peer },
+}
+
+pub(crate) struct Ring {
+    phase: Phase,
+    contacts: Contacts,
+    news: VecDeque<News>,
+}
+
+enum Phase {
+    Joining(Join),
+    Member(Box<Member>),
+    Departed,
+}
+
+impl Ring {
+    /// `remembered` is present if the node has belonged to a ring before.
+    pub fn new(cx: &Context, remembered: Option<Vec<Peer>>) -> Ring {
+        Ring {
+            phase: Phase::Joining(Join::new(cx, remembered.is_some())),
+            contacts: Contacts::new(cx, remembered.unwrap_or_default()),
+            news: VecDeque::new(),
+        }
+    }
+
+    /// The lists, while the node is a member.
+    pub fn around(&self) -> Option<&Neighbourhood> {
+        match &self.phase {
+            Phase::Member(member) => Some(member.around()),
+            _ => None,
+        }
+    }
+
+    pub fn has_departed(&self) -> bool {
+        matches!(self.phase, Phase::Departed)
+    }
+
+    /// Someone who is probably a member, for a departed node to send its lookups through.
+    pub fn acquaintance(&self, cx: &mut Context) -> Option<Peer> {
+        self.contacts.recent(cx)
+    }
+
+    pub fn poll_news(&mut self) -> Option<News> {
+        self.news.pop_front()
+    }
+
+    pub fn deadline(&self) -> Time {
+        match &self.phase {
+            Phase::Joining(join) => join.deadline(),
+            Phase::Member(member) => member.deadline().min(self.contacts.deadline()),
+            Phase::Departed => Time::NEVER,
+        }
+    }
+
+    pub fn tick(&mut self, cx: &mut Context) {
+        match &mut self.phase {
+            Phase::Joining(join) => {
+                if let Some(founder) = join.tick(cx, &self.contacts) {
+                    self.news.extend((!join.is_returning()).then_some(News::Founded));
+                    self.enter(cx, founder);
+                }
+            }
+            Phase::Member(member) => {
+                member.tick(cx);
+                self.contacts.tick(cx, member.around());
+            }
+            Phase::Departed => {}
+        }
+        self.pass_on_changes(cx);
+    }
+
+    pub fn receive(&mut self, cx: &mut Context, from: Peer, message: Kind) {
+        match (&mut self.phase, message) {
+            (_, Kind::Knock(_)) => cx.send(&from, Welcome { phase: self.own_phase().into() }),
+            (_, Kind::Goodbye(_)) => {
+                self.unreachable(cx, &from);
+                self.contacts.forget(&from);
+            }
+
+            (Phase::Joining(_), Kind::Welcome(_)) if from.id == cx.me.id && from != cx.me => {
+                cx.emit(Output::Event(Event::Failed(Fault::IdTaken(from))));
+            }
+            (Phase::Joining(join), Kind::Welcome(welcome)) => {
+                self.news.extend(join.welcomed(cx, from, welcome.phase()));
+            }
+            (Phase::Joining(join), Kind::Neighbours(theirs)) => {
+                if let Some(member) = join.answered(cx, from, theirs) {
+                    self.enter(cx, member);
+                }
+            }
+
+            (Phase::Member(member), Kind::Welcome(welcome)) => {
+                if welcome.phase() == welcome::Phase::Member && !member.around().lists(&from) {
+                    self.contacts.answered(&from);
+                    self.news.push_back(News::Locate { via: from });
+                }
+            }
+            (Phase::Member(member), Kind::Ask(ask)) => member.asked(cx, &from, ask),
+            (Phase::Member(member), Kind::Unchanged(_)) => member.heard_from(&from),
+            (Phase::Member(member), Kind::Neighbours(theirs)) => {
+                self.news.extend(member.answered(cx, from, theirs));
+            }
+            (Phase::Member(member), Kind::Notify(_)) => member.notified(cx, from),
+            (Phase::Member(member), Kind::Introduce(it)) => member.introduced(cx, it.peer),
+
+            (Phase::Departed, Kind::Ask(_) | Kind::Notify(_)) => cx.send(&from, Goodbye {}),
+            (Phase::Joining(_) | Phase::Departed, _) => {}
+        }
+        self.pass_on_changes(cx);
+    }
+
+    /// The answer to [`News::Locate`].
+    pub fn located(&mut self, cx: &mut Context, owner: Peer) {
+        match &mut self.phase {
+            Phase::Joining(join) => join.approach(cx, owner),
+            // Any answer but ourselves comes from a ring that we have been split from.
+            Phase::Member(member) => member.introduced(cx, owner),
+            Phase::Departed => {}
+        }
+    }
+
+    /// `peer` is certainly gone, so there is no need to wait for its silence.
+    pub fn unreachable(&mut self, cx: &mut Context, peer: &Peer) {
+        if let Phase::Member(member) = &mut self.phase {
+            member.gone(cx, peer);
+        }
+        self.pass_on_changes(cx);
+    }
+
+    /// Steps out of the ring, and tells the neighbours.
+    pub fn leave(&mut self, cx: &mut Context) {
+        for peer in self.around().into_iter().flat_map(Neighbourhood::others) {
+            cx.send(peer, Goodbye {});
+        }
+        self.phase = Phase::Departed;
+        self.news.push_back(News::Changed);
+    }
+
+    /// Takes back a departure.
+    pub fn rejoin(&mut self, cx: &mut Context) {
+        self.phase = Phase::Joining(Join::new(cx, true));
+        self.news.extend([News::Displaced, News::Changed]);
+    }
+
+    fn own_phase(&self) -> welcome::Phase {
+        match &self.phase {
+            Phase::Member(_) => welcome::Phase::Member,
+            Phase::Joining(join) if join.is_returning() => welcome::Phase::Returning,
+            Phase::Joining(_) | Phase::Departed => welcome::Phase::Outside,
+        }
+    }
+
+    fn enter(&mut self, cx: &mut Context, member: Member) {
+        self.phase = Phase::Member(Box::new(member));
+        self.contacts.entered(cx);
+        cx.emit(Output::Event(Event::Joined));
+    }
+
+    fn pass_on_changes(&mut self, cx: &mut Context) {
+        let Phase::Member(member) = &mut self.phase else { return };
+        for peer in member.drop_the_dead(cx) {
+            self.contacts.missing(cx, &peer);
+            cx.emit(Output::Event(Event::Dropped(peer)));
+        }
+        if member.publish(cx) {
+            self.contacts.remember(cx, member.around());
+            self.news.push_back(News::Changed);
+        }
+        if let Some(peers) = self.contacts.take_unsaved() {
+            membership::save(cx, peers);
+        }
+    }
+}

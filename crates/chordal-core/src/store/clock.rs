@@ -1,0 +1,27 @@
+//! The hybrid logical clock that stamps writes.
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::Id;
+use crate::wire::store::Stamp;
+
+/// Follows the wall clock, but never repeats itself or goes back.
+pub(super) struct Clock {
+    last: Stamp,
+}
+
+impl Clock {
+    pub fn new(node: Id) -> Clock {
+        Clock { last: Stamp { time: 0, node: xxh3_64(&node.to_bytes()) } }
+    }
+
+    pub fn next(&mut self, wall_us: u64) -> Stamp {
+        self.last.time = wall_us.max(self.last.time.saturating_add(1));
+        self.last
+    }
+
+    /// Makes every later stamp higher than `seen`.
+    pub fn observe(&mut self, seen: Stamp) {
+        self.last.time = self.last.time.max(seen.time);
+    }
+}

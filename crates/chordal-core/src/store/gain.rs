@@ -1,0 +1,232 @@
+//! Gaining an arc: how a joiner gets its data, and how new copies are made after a crash.
+//!
+//! The gainer surveys its replica set. Each holder names its fellows, who are surveyed in turn, so
+//! every live former holder is found. A holder answers only once it has stopped accepting the old
+//! set. The gainer pulls from them all, and then has every write that was ever acknowledged.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::Fallible;
+use super::pull::{Order, Pulls, Purpose};
+use super::replica::Replica;
+use crate::context::Context;
+use crate::pending::Token;
+use crate::wire::store::{Holdings, Segment, Standing, Survey, Terms};
+use crate::{IdArc, Peer, Time};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(16);
+const MAX_CANDIDATES: usize = 256;
+
+/// A gain for each part of this node's segments that it does not cover.
+#[derive(Default)]
+pub(super) struct Gains(Vec<Gain>);
+
+struct Gain {
+    token: Token,
+    arc: IdArc,
+    segment: Segment,
+    began: Time,
+    candidates: Vec<Candidate>,
+    /// One at a time, since the second source has little to add to the first.
+    queue: VecDeque<(Peer, IdArc)>,
+    is_pulling: bool,
+    /// The parts for which some holder's rows are all here, and who those holders are.
+    complete: Vec<IdArc>,
+    holders: Vec<Peer>,
+    due: Time,
+    pause: Duration,
+}
+
+struct Candidate {
+    peer: Peer,
+    /// How long it has been asked in vain. `None` once it has answered or been given up.
+    silent_for: Option<Duration>,
+}
+
+impl Gains {
+    /// Drops the gains whose segment has changed, and begins those that are missing.
+    pub fn plan(&mut self, cx: &mut Context, replica: &Replica, pulls: &mut Pulls) {
+        let segments = || replica.placement.segments().iter().map(|(segment, _)| segment);
+        self.abandon(pulls, |gain| !segments().any(|segment| *segment == gain.segment));
+        for segment in segments() {
+            for arc in
+                replica.coverage.parts(segment.arc, |standing| standing != Standing::Covering)
+            {
+                if !self.0.iter().any(|gain| gain.arc.overlaps(arc)) {
+                    self.0.push(Gain::new(cx, replica, segment, arc));
+                }
+            }
+        }
+    }
+
+    /// What has been pulled so far no longer proves anything.
+    pub fn abandon_all(&mut self, pulls: &mut Pulls) {
+        self.abandon(pulls, |_| true);
+    }
+
+    /// `holder` says that it holds some of `arc`.
+    pub fn follow_lead(&mut self, cx: &Context, arc: IdArc, holder: &Peer) {
+        for gain in self.0.iter_mut().filter(|gain| gain.arc.overlaps(arc)) {
+            gain.consider(cx, holder);
+        }
+    }
+
+    pub fn surveyed(&mut self, cx: &Context, from: &Peer, holdings: Holdings) {
+        let Some(gain) = self.find(holdings.token) else { return };
+        let Some(candidate) = gain.awaited(from) else { return };
+        candidate.silent_for = None;
+        let held = holdings.held.into_iter().filter(|part| gain.arc.encloses(*part));
+        gain.queue.extend(held.map(|part| (from.clone(), part)).collect::<Vec<_>>());
+        holdings.fellows.iter().for_each(|fellow| gain.consider(cx, fellow));
+    }
+
+    /// `from` is alive, but still accepts an old set.
+    pub fn put_off(&mut self, token: Token, from: &Peer) {
+        if let Some(candidate) = self.find(token).and_then(|gain| gain.awaited(from)) {
+            candidate.silent_for = Some(Duration::ZERO);
+        }
+    }
+
+    pub fn pulled(&mut self, cx: &Context, token: Token, order: Order, is_complete: bool) {
+        let Some(gain) = self.find(token) else { return };
+        gain.is_pulling = false;
+        if is_complete {
+            gain.complete.push(order.arc);
+            gain.holders.push(order.source);
+        } else {
+            // Survey it again, to learn whether it has died or only lost its rows.
+            gain.queue.retain(|(source, _)| *source != order.source);
+            gain.candidates.retain(|candidate| candidate.peer != order.source);
+            gain.pause = cx.config.timing.retry;
+            gain.consider(cx, &order.source);
+        }
+    }
+
+    pub fn deadline(&self) -> Time {
+        self.0.iter().map(|gain| gain.due).min().unwrap_or(Time::NEVER)
+    }
+
+    /// Takes every gain as far as it can go now. Returns whether any has ended.
+    pub fn advance(
+        &mut self,
+        cx: &mut Context,
+        replica: &mut Replica,
+        pulls: &mut Pulls,
+    ) -> Fallible<bool> {
+        for gain in &mut self.0 {
+            gain.survey(cx);
+            gain.pull_next(cx, replica, pulls)?;
+        }
+        let before = self.0.len();
+        self.0.retain_mut(|gain| !gain.conclude(cx, replica));
+        Ok(self.0.len() < before)
+    }
+
+    fn abandon(&mut self, pulls: &mut Pulls, test: impl Fn(&Gain) -> bool) {
+        for gain in self.0.extract_if(.., |gain| test(gain)) {
+            pulls.cancel(|order| order.purpose == Purpose::Gain(gain.token));
+        }
+    }
+
+    fn find(&mut self, token: Token) -> Option<&mut Gain> {
+        self.0.iter_mut().find(|gain| gain.token == token)
+    }
+}
+
+impl Gain {
+    fn new(cx: &mut Context, replica: &Replica, segment: &Segment, arc: IdArc) -> Gain {
+        let mut gain = Gain {
+            token: cx.token(),
+            arc,
+            segment: segment.clone(),
+            began: cx.now,
+            candidates: Vec::new(),
+            queue: VecDeque::new(),
+            is_pulling: false,
+            // A node that comes back is itself a former holder.
+            complete: replica.coverage.held_parts(arc),
+            holders: Vec::new(),
+            due: cx.now,
+            pause: FIRST_PAUSE,
+        };
+        for peer in segment.replicas.iter().chain(&replica.coverage.fellows(arc)) {
+            gain.consider(cx, peer);
+        }
+        gain
+    }
+
+    fn consider(&mut self, cx: &Context, peer: &Peer) {
+        let is_new = peer.id != cx.me.id && self.candidates.iter().all(|known| known.peer != *peer);
+        if is_new && self.candidates.len() < MAX_CANDIDATES {
+            self.candidates
+                .push(Candidate { peer: peer.clone(), silent_for: Some(Duration::ZERO) });
+            self.due = self.due.min(cx.now + FIRST_PAUSE);
+        }
+    }
+
+    fn awaited(&mut self, peer: &Peer) -> Option<&mut Candidate> {
+        self.candidates.iter_mut().find(|it| it.peer == *peer && it.silent_for.is_some())
+    }
+
+    fn survey(&mut self, cx: &mut Context) {
+        if self.due > cx.now {
+            return;
+        }
+        self.due = Time::NEVER;
+        for Candidate { peer, silent_for } in &mut self.candidates {
+            // A silent member of the set is the ring's to drop, and then this gain starts afresh.
+            let is_member = self.segment.replicas.contains(peer);
+            *silent_for =
+                silent_for.filter(|time| is_member || *time < cx.config.timing.patience());
+            if let Some(time) = silent_for {
+                *time += self.pause;
+                self.due = cx.now + self.pause;
+                cx.send(peer, Survey { token: self.token, arc: self.arc, set: self.segment.set() });
+            }
+        }
+        self.pause = (self.pause * 4).min(cx.config.timing.retry);
+    }
+
+    fn pull_next(&mut self, cx: &mut Context, replica: &Replica, pulls: &mut Pulls) -> Fallible {
+        let Some((source, arc)) = self.queue.pop_front_if(|_| !self.is_pulling) else {
+            return Ok(());
+        };
+        self.is_pulling = true;
+        let terms = Terms { held: Some(true), covered_in: None };
+        pulls.start(
+            cx,
+            &replica.rows,
+            Order { source, arc, terms, purpose: Purpose::Gain(self.token) },
+        )
+    }
+
+    /// Covers what has been gained, once every candidate is dealt with. Returns whether it did.
+    fn conclude(&mut self, cx: &Context, replica: &mut Replica) -> bool {
+        if self.is_pulling || self.candidates.iter().any(|candidate| candidate.silent_for.is_some())
+        {
+            return false;
+        }
+        if self.complete.is_empty() {
+            self.start_over(cx, replica);
+            return false;
+        }
+        let mut fellows = [&self.segment.replicas[..], &self.holders].concat();
+        fellows.sort();
+        fellows.dedup();
+        self.complete.iter().for_each(|part| replica.coverage.cover(*part, &fellows));
+        true
+    }
+
+    /// Nobody in sight holds the arc. Its holders may yet offer it, or come back.
+    fn start_over(&mut self, cx: &Context, replica: &mut Replica) {
+        if cx.now - self.began >= cx.config.timing.lost_after {
+            replica.coverage.call_lost(self.arc);
+        }
+        // This node stands in the list too, so that even a ring of one waits before it looks again.
+        let members = self.segment.replicas.iter().cloned();
+        self.candidates =
+            members.map(|peer| Candidate { peer, silent_for: Some(Duration::ZERO) }).collect();
+        self.due = cx.now + cx.config.timing.stabilise;
+    }
+}

@@ -1,0 +1,255 @@
+//! What is stored under this key? Copies, majorities, and moving data as the ring changes.
+//!
+//! | To see | Read |
+//! |---|---|
+//! | what a value is, and how two versions merge | `record` |
+//! | who keeps a key | `placement` |
+//! | a request's way | `coordinator`, then `replica`, then `rows` |
+//! | why a majority can be trusted while the ring changes | `coverage`, `gain`, `handover` |
+//! | how copies that differ are mended | `reading`, `repair`, `pull` |
+//!
+//! Left out: marks and expired values are never collected.
+
+mod ballot;
+mod buckets;
+mod clock;
+mod coordinator;
+mod coverage;
+mod gain;
+mod handover;
+mod head;
+mod layout;
+mod page;
+mod placement;
+mod pull;
+mod reading;
+mod record;
+mod repair;
+mod replica;
+mod rows;
+mod writing;
+
+use self::coordinator::{Coordinator, Task};
+use self::gain::Gains;
+use self::handover::Handover;
+use self::placement::Placement;
+use self::pull::{Order, Pulls, Purpose};
+use self::reading::Reading;
+use self::repair::Repair;
+use self::replica::Replica;
+use self::writing::Writing;
+use crate::context::Context;
+use crate::pending::Token;
+use crate::ring::Ring;
+use crate::wire::client::{Change, Get, Scan, StoreStatus};
+use crate::wire::store::message::Kind;
+use crate::wire::store::refusal::Reason;
+use crate::wire::store::{Offer, Refusal, Segment, Standing, Taken, Terms};
+use crate::{Id, IdArc, Peer, RequestId, StorageError, Time};
+
+/// The most pulls at once that offers may start. Further offers wait their turn.
+const MAX_PULLS: usize = 32;
+
+pub(crate) type Fallible<T = ()> = Result<T, StorageError>;
+
+/// The store needs the segment of an id that is beyond the node's lists. See [`Store::located`].
+pub(crate) struct Wanted {
+    pub token: Token,
+    pub target: Id,
+    pub deadline: Time,
+}
+
+pub(crate) struct Store {
+    replica: Replica,
+    coordinator: Coordinator,
+    pulls: Pulls,
+    gains: Gains,
+    handover: Handover,
+    repair: Repair,
+}
+
+impl Store {
+    pub fn open(cx: &Context) -> Fallible<Store> {
+        Ok(Store {
+            replica: Replica::open(cx)?,
+            coordinator: Coordinator::new(cx),
+            pulls: Pulls::default(),
+            gains: Gains::default(),
+            handover: Handover::new(),
+            repair: Repair::new(),
+        })
+    }
+
+    pub fn change(
+        &mut self,
+        cx: &mut Context,
+        ring: &Ring,
+        request: RequestId,
+        deadline: Time,
+        change: Change,
+    ) {
+        let task = Writing::new(cx, &mut self.coordinator.clock, change).map(Task::Write);
+        self.coordinator.start(cx, ring, request, deadline, task);
+    }
+
+    pub fn get(
+        &mut self,
+        cx: &mut Context,
+        ring: &Ring,
+        request: RequestId,
+        deadline: Time,
+        get: Get,
+    ) {
+        self.coordinator.start(cx, ring, request, deadline, Reading::of_key(get).map(Task::Read));
+    }
+
+    pub fn scan(
+        &mut self,
+        cx: &mut Context,
+        ring: &Ring,
+        request: RequestId,
+        deadline: Time,
+        scan: Scan,
+    ) {
+        self.coordinator.start(cx, ring, request, deadline, Reading::of_ring(scan).map(Task::Read));
+    }
+
+    pub fn repair(&mut self, cx: &mut Context, request: RequestId, deadline: Time) {
+        self.repair.request(cx, request, deadline);
+    }
+
+    pub fn status(&mut self, cx: &Context) -> Fallible<StoreStatus> {
+        Ok(StoreStatus {
+            keys: self.replica.rows.visible_keys(cx)?,
+            covering: self.replica.covers_its_segments(),
+            handing_over: !self.handover.is_done(),
+            lost: self.replica.coverage.parts(IdArc::WHOLE, |standing| standing == Standing::Lost),
+            transfers: self.pulls.count() as u32,
+            records_pulled: self.pulls.records_pulled,
+        })
+    }
+
+    pub fn has_handed_over(&self) -> bool {
+        self.handover.is_done()
+    }
+
+    pub fn has_nobody_to_hand_over_to(&self, cx: &Context) -> bool {
+        self.handover.is_stranded(cx)
+    }
+
+    /// A new ring is empty, so its founder has all of it.
+    pub fn founded(&mut self) {
+        self.replica.coverage.cover(IdArc::WHOLE, &[]);
+    }
+
+    pub fn ring_changed(&mut self, cx: &mut Context, ring: &Ring) {
+        let placement = Placement::of(ring, cx.config.copies);
+        if placement == self.replica.placement {
+            return;
+        }
+        if let Some(outside) = placement.outside() {
+            self.replica.coverage.fall_behind(outside);
+        }
+        self.pulls.cancel(|order| matches!(order.purpose, Purpose::Offer(_)));
+        self.handover.placement_changed(cx, placement.outside());
+        self.repair.placement_changed(cx, &mut self.pulls);
+        self.replica.placement = placement;
+        self.gains.plan(cx, &self.replica, &mut self.pulls);
+    }
+
+    /// The ring has gone on without this node, so it must catch up before it counts again.
+    pub fn displaced(&mut self, cx: &mut Context) {
+        self.replica.coverage.fall_behind(IdArc::WHOLE);
+        self.gains.abandon_all(&mut self.pulls);
+        self.gains.plan(cx, &self.replica, &mut self.pulls);
+    }
+
+    pub fn unreachable(&mut self, peer: &Peer) {
+        self.pulls.unreachable(peer);
+    }
+
+    /// The answer to a [`Wanted`].
+    pub fn located(&mut self, cx: &mut Context, token: Token, segment: Option<&Segment>) {
+        self.coordinator.located(cx, token, segment);
+        self.handover.located(cx, &self.replica, token, segment);
+    }
+
+    pub fn receive(&mut self, cx: &mut Context, from: &Peer, message: Kind) -> Fallible {
+        match message {
+            Kind::Write(write) => self.replica.write(cx, from, write)?,
+            Kind::Read(read) => self.replica.read(cx, from, read)?,
+            Kind::Mend(mend) => self.replica.mend(cx, &mend.records)?,
+            Kind::Survey(survey) => self.replica.survey(cx, from, survey),
+            Kind::Compare(compare) => self.replica.compare(cx, from, compare)?,
+            Kind::Fetch(fetch) => self.replica.fetch(cx, from, fetch)?,
+            Kind::Offer(offer) => self.offered(cx, from, offer)?,
+
+            Kind::Written(written) => self.coordinator.written(cx, from, written),
+            Kind::ReadAnswer(answer) => self.coordinator.read_answered(cx, from, answer),
+            Kind::Holdings(holdings) => self.gains.surveyed(cx, from, holdings),
+            Kind::Differences(differences) => {
+                self.pulls.compared(cx, &self.replica.rows, differences)?
+            }
+            Kind::Fetched(fetched) => self.pulls.fetched(cx, &mut self.replica.rows, fetched)?,
+            Kind::Taken(taken) => self.handover.taken(cx, &mut self.replica, from, taken.token),
+            Kind::Refusal(refusal) => {
+                // Tokens are unique, so at most one of these knows it.
+                self.coordinator.refused(cx, from, &refusal);
+                self.gains.put_off(refusal.token, from);
+                self.pulls.refused(refusal.token);
+                self.handover.refused(cx, from, refusal.token, refusal.reason());
+            }
+        }
+        Ok(())
+    }
+
+    pub fn deadline(&self) -> Time {
+        let upkeep =
+            self.gains.deadline().min(self.handover.deadline()).min(self.repair.deadline());
+        upkeep.min(self.coordinator.deadline()).min(self.pulls.deadline())
+    }
+
+    pub fn tick(&mut self, cx: &mut Context, ring: &Ring) -> Fallible {
+        self.coordinator.tick(cx, ring);
+        self.pulls.tick(cx, &self.replica.rows)
+    }
+
+    /// Takes transfers as far as they can go after any input. Call it until it wants nothing more.
+    pub fn advance(&mut self, cx: &mut Context) -> Fallible<Option<Wanted>> {
+        while let Some((order, is_complete)) = self.pulls.poll_ended() {
+            match order.purpose {
+                Purpose::Gain(token) => self.gains.pulled(cx, token, order, is_complete),
+                Purpose::Offer(token) if is_complete => {
+                    cx.send_after_sync(&order.source, Taken { token })
+                }
+                Purpose::Offer(_) => {}
+                Purpose::Repair => self.repair.pulled(is_complete),
+            }
+        }
+        if self.gains.advance(cx, &mut self.replica, &mut self.pulls)? {
+            self.gains.plan(cx, &self.replica, &mut self.pulls);
+        }
+        self.repair.advance(cx, &mut self.replica, &mut self.pulls)?;
+        let wanted = self.handover.advance(cx, &mut self.replica)?;
+        self.replica.coverage.save_changes(cx);
+        Ok(wanted.or_else(|| self.coordinator.poll_wanted()))
+    }
+
+    /// Pulls what a former holder offers, once this node covers it, and so has no more need of them.
+    fn offered(&mut self, cx: &mut Context, from: &Peer, offer: Offer) -> Fallible {
+        let Offer { token, arc, set, held } = offer;
+        if !self.replica.placement.accepts(arc, set) {
+            cx.send(from, Refusal::new(token, Reason::Misplaced));
+            return Ok(());
+        }
+        cx.send(from, Refusal::new(token, Reason::NotYet));
+        let purpose = Purpose::Offer(token);
+        if !held.iter().all(|part| self.replica.coverage.covers(*part)) {
+            self.gains.follow_lead(cx, arc, from);
+        } else if !self.pulls.is_serving(purpose) && self.pulls.count() < MAX_PULLS {
+            let order = Order { source: from.clone(), arc, terms: Terms::default(), purpose };
+            self.pulls.start(cx, &self.replica.rows, order)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,129 @@
+//! Which nodes keep which ids: a key lives on its owner and the nodes that follow it.
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::limits::MAX_COPIES;
+use crate::ring::Ring;
+use crate::wire::ring::Neighbourhood;
+use crate::wire::store::Segment;
+use crate::{Id, IdArc, Peer};
+
+/// Stands for a replica set in messages.
+pub(super) type SetName = u64;
+
+impl Segment {
+    pub(super) fn set(&self) -> SetName {
+        let mut ids = [[0; 20]; MAX_COPIES];
+        ids.iter_mut().zip(&self.replicas).for_each(|(bytes, peer)| *bytes = peer.id.to_bytes());
+        xxh3_64(ids[..self.replicas.len().min(MAX_COPIES)].as_flattened())
+    }
+
+    pub(super) fn majority(&self) -> usize {
+        self.replicas.len() / 2 + 1
+    }
+}
+
+impl Neighbourhood {
+    /// The segment that `id` lies in, if the lists reach that far and do not contradict each other.
+    pub(crate) fn segment_of(&self, id: Id, copies: usize) -> Option<Segment> {
+        let behind = self.predecessors.onward(&self.node).rev();
+        let line: Vec<&Peer> =
+            behind.chain([&self.node]).chain(self.successors.onward(&self.node)).collect();
+        let here = self.predecessors.peers.len() + usize::from(self.predecessors.whole);
+        let arc_of = |owner: usize| IdArc::new(line[owner - 1].id, line[owner].id);
+        // Nearest first: in a small ring both lists hold every node, and the nearer word is fresher.
+        let owner = (1..=here)
+            .rev()
+            .chain(here + 1..line.len())
+            .find(|index| arc_of(*index).contains(id))?;
+
+        let arc = arc_of(owner);
+        let lap = if self.successors.whole { &line[here + 1..] } else { &[] };
+        let mut onward = line[owner + 1..].iter().chain(lap);
+        let mut replicas = vec![line[owner].clone()];
+        let mut last = arc.through;
+        while replicas.len() < copies && last != arc.after {
+            let next =
+                onward.next().filter(|next| IdArc::new(last, arc.after).contains(next.id))?;
+            replicas.push((*next).clone());
+            last = next.id;
+        }
+        Some(Segment { arc, replicas })
+    }
+}
+
+/// The segments that this node keeps a copy of.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Placement {
+    /// The node is joining, or its lists are in flux. It accepts nothing and promises nothing.
+    Unsure,
+    /// Its own segment, then those of its predecessors. None at all once it has departed.
+    Known(Vec<(Segment, SetName)>),
+}
+
+impl Placement {
+    pub fn of(ring: &Ring, copies: usize) -> Placement {
+        let Some(around) = ring.around() else {
+            return if ring.has_departed() {
+                Placement::Known(Vec::new())
+            } else {
+                Placement::Unsure
+            };
+        };
+        let mut segments = Vec::new();
+        let mut owner = around.node.id;
+        loop {
+            let Some(segment) = around.segment_of(owner, copies) else { return Placement::Unsure };
+            if !segment.replicas.contains(&around.node) {
+                return Placement::Unsure;
+            }
+            owner = segment.arc.after;
+            segments.push((segment.clone(), segment.set()));
+            if segments.len() == copies || owner == around.node.id {
+                return Placement::Known(segments);
+            }
+        }
+    }
+
+    pub fn is_known(&self) -> bool {
+        matches!(self, Placement::Known(_))
+    }
+
+    pub fn segments(&self) -> &[(Segment, SetName)] {
+        match self {
+            Placement::Known(segments) => segments,
+            Placement::Unsure => &[],
+        }
+    }
+
+    /// This node's segment for `id`, if it keeps a copy.
+    pub fn segment_of(&self, id: Id) -> Option<&Segment> {
+        self.segments().iter().map(|(segment, _)| segment).find(|segment| segment.arc.contains(id))
+    }
+
+    /// Whether this node keeps all of `arc` as a member of `set`.
+    pub fn accepts(&self, arc: IdArc, set: SetName) -> bool {
+        self.segments().iter().any(|(segment, own)| *own == set && segment.arc.encloses(arc))
+    }
+
+    /// Whether this node has stopped accepting any set but `set`, for any part of `arc`.
+    pub fn accepts_only(&self, arc: IdArc, set: SetName) -> bool {
+        let agrees =
+            |(segment, own): &(Segment, SetName)| *own == set || !segment.arc.overlaps(arc);
+        self.is_known() && self.segments().iter().all(agrees)
+    }
+
+    /// The ids that this node is sure not to keep.
+    pub fn outside(&self) -> Option<IdArc> {
+        match self {
+            Placement::Unsure => None,
+            Placement::Known(segments) => match (segments.first(), segments.last()) {
+                (Some((own, _)), Some((farthest, _))) => {
+                    Some(IdArc::new(own.arc.through, farthest.arc.after))
+                        .filter(|arc| !arc.is_whole())
+                }
+                _ => Some(IdArc::WHOLE),
+            },
+        }
+    }
+}

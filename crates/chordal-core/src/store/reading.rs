@@ -1,0 +1,148 @@
+//! A read, from the coordinator's side: one page of a key, or of the whole ring.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+
+use super::page::Pager;
+use crate::Id;
+use crate::Peer;
+use crate::context::Context;
+use crate::limits::{self, TooLarge};
+use crate::pending::Token;
+use crate::wire::client::{Get, Listing, Scan, listing};
+use crate::wire::store::{Mend, Page, Position, Read, Record, Segment};
+
+pub(super) struct Reading {
+    from: Position,
+    scope: Scope,
+}
+
+enum Scope {
+    Key { one_copy: bool },
+    Ring { prefix: Option<Bytes>, keys_only: bool },
+}
+
+impl Reading {
+    pub fn of_key(get: Get) -> Result<Reading, TooLarge> {
+        limits::check_key(&get.key)?;
+        let scope = Scope::Key { one_copy: get.one_copy() };
+        let fingerprint = get.from.map(|from| from.fingerprint).unwrap_or_default();
+        Ok(Reading { from: Position { id: Id::of(&get.key), key: get.key, fingerprint }, scope })
+    }
+
+    pub fn of_ring(scan: Scan) -> Result<Reading, TooLarge> {
+        limits::check_key(scan.prefix())?;
+        let keys_only = scan.keys_only();
+        let from = scan.from.unwrap_or(Position::start_of(Id::ZERO));
+        Ok(Reading { from, scope: Scope::Ring { prefix: scan.prefix, keys_only } })
+    }
+
+    pub fn target(&self) -> Id {
+        self.from.id
+    }
+
+    pub fn wants_one_copy(&self) -> bool {
+        matches!(self.scope, Scope::Key { one_copy: true })
+    }
+
+    pub fn question(&self, token: Token, segment: &Segment) -> Read {
+        let prefix = match &self.scope {
+            Scope::Key { .. } => None,
+            Scope::Ring { prefix, .. } => prefix.clone(),
+        };
+        let (through, blank) = (self.through(segment), self.keys_only().then_some(true));
+        Read { token, set: segment.set(), from: self.from.clone(), through, prefix, blank }
+    }
+
+    /// Merges the replicas' pages, sends each what it lacked, and returns what is visible.
+    pub fn conclude(
+        &self,
+        cx: &mut Context,
+        segment: &Segment,
+        mut pages: Vec<(&Peer, Page)>,
+    ) -> Listing {
+        let page = if pages.windows(2).all(|pair| pair[0].1 == pair[1].1) {
+            pages.pop().map(|(_, page)| page).unwrap_or_default()
+        } else {
+            let merged = merge(pages.iter().map(|(_, page)| page));
+            for (replica, theirs) in pages.iter().filter(|_| !self.keys_only()) {
+                read_repair(cx, replica, theirs, &merged);
+            }
+            merged
+        };
+
+        let sets: Vec<_> =
+            page.records.into_iter().filter_map(|record| visible(record, cx.wall_ms())).collect();
+        let next = match page.next {
+            // One visible value is enough to list a key, and listing it twice would be wrong.
+            Some(next)
+                if self.keys_only() && sets.last().is_some_and(|set| set.key == next.key) =>
+            {
+                Some(next.next_key())
+            }
+            Some(next) => Some(next),
+            None => self
+                .through(segment)
+                .filter(|end| *end != Id::MAX)
+                .map(|end| Position::start_of(end + Id::ONE)),
+        };
+        Listing { sets, next }
+    }
+
+    fn keys_only(&self) -> bool {
+        matches!(self.scope, Scope::Ring { keys_only: true, .. })
+    }
+
+    /// A scan's page ends with the segment, or at the highest id.
+    fn through(&self, segment: &Segment) -> Option<Id> {
+        let end = if segment.arc.through >= self.from.id { segment.arc.through } else { Id::MAX };
+        matches!(self.scope, Scope::Ring { .. }).then_some(end)
+    }
+}
+
+/// One page, as far as all of `pages` reach.
+fn merge<'a>(pages: impl Iterator<Item = &'a Page> + Clone) -> Page {
+    let end = pages.clone().filter_map(|page| page.next.clone()).min();
+    let mut records = BTreeMap::new();
+    for record in pages.flat_map(|page| &page.records) {
+        let start = Position::of_key(Id::of(&record.key), record.key.clone());
+        records.entry(start).or_insert_with(|| Record::empty(record.key.clone())).merge(record);
+    }
+    let is_reached = |position: &Position| end.as_ref().is_none_or(|end| position < end);
+    let mut pager = Pager::default();
+    for (start, mut record) in records.into_iter().take_while(|(start, _)| is_reached(start)) {
+        if pager.is_full() {
+            return pager.finish(Some(start));
+        }
+        let entries = std::mem::take(&mut record.entries).into_iter().filter(|entry| {
+            is_reached(&Position { fingerprint: entry.fingerprint, ..start.clone() })
+        });
+        if !pager.add(start.id, record, entries) {
+            break;
+        }
+    }
+    pager.finish(end)
+}
+
+fn read_repair(cx: &mut Context, replica: &Peer, theirs: &Page, merged: &Page) {
+    let theirs: BTreeMap<&Bytes, &Record> =
+        theirs.records.iter().map(|record| (&record.key, record)).collect();
+    let nothing = Record::default();
+    let news =
+        |record: &Record| record.news_for(theirs.get(&record.key).copied().unwrap_or(&nothing));
+    let records: Vec<Record> = merged.records.iter().filter_map(news).collect();
+    if !records.is_empty() {
+        cx.send(replica, Mend { records });
+    }
+}
+
+fn visible(record: Record, wall_ms: u64) -> Option<listing::Set> {
+    let entries = record.entries.into_iter().filter(|entry| entry.is_visible(wall_ms));
+    let values: Vec<_> = entries
+        .filter_map(|entry| {
+            Some(listing::Value { bytes: entry.value?, expires_at_ms: entry.expires_at_ms })
+        })
+        .collect();
+    (!values.is_empty()).then_some(listing::Set { key: record.key, values })
+}

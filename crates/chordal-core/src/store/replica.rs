@@ -1,0 +1,161 @@
+//! This node as one copy: it answers coordinators, and nodes that pull from it.
+
+use std::collections::BTreeSet;
+
+use super::Fallible;
+use super::coverage::Coverage;
+use super::placement::Placement;
+use super::rows::Rows;
+use crate::context::Context;
+use crate::wire::store::refusal::Reason;
+use crate::wire::store::{
+    Compare, Differences, Entry, Fetch, Fetched, Holdings, Read, ReadAnswer, Record, Refusal,
+    Standing, Survey, Terms, Write, Written,
+};
+use crate::{Id, IdArc, Peer};
+
+/// With this much waiting for the disk, writes are turned away until it has caught up.
+const MAX_UNSYNCED_BYTES: usize = 32 << 20;
+
+pub(super) struct Replica {
+    pub rows: Rows,
+    pub coverage: Coverage,
+    pub placement: Placement,
+}
+
+impl Replica {
+    pub fn open(cx: &Context) -> Fallible<Replica> {
+        Ok(Replica {
+            rows: Rows::open(cx)?,
+            coverage: Coverage::load(cx)?,
+            placement: Placement::Unsure,
+        })
+    }
+
+    pub fn covers_its_segments(&self) -> bool {
+        let segments = self.placement.segments();
+        !segments.is_empty()
+            && segments.iter().all(|(segment, _)| self.coverage.covers(segment.arc))
+    }
+
+    /// A replica that is behind applies the write too, so that it does not fall further behind.
+    pub fn write(&mut self, cx: &mut Context, from: &Peer, write: Write) -> Fallible {
+        let Write { token, set, record } = write;
+        let id = Id::of(&record.key);
+        if !self.placement.accepts(IdArc::starting_at(id, id), set) {
+            cx.send(from, self.misplaced(token, id));
+        } else if cx.disk.unsynced_bytes() > MAX_UNSYNCED_BYTES {
+            cx.send(from, Refusal::new(token, Reason::NotYet));
+        } else {
+            let before = self.rows.merge(cx, id, &record)?;
+            let standing = self.coverage.standing_at(id).into();
+            cx.send_after_sync(
+                from,
+                Written { token, standing, highest: before.highest, changed: before.changed },
+            );
+        }
+        Ok(())
+    }
+
+    pub fn read(&self, cx: &mut Context, from: &Peer, read: Read) -> Fallible {
+        let (token, start) = (read.token, &read.from);
+        let arc = IdArc::starting_at(start.id, read.through.unwrap_or(start.id));
+        if !self.placement.accepts(arc, read.set) {
+            cx.send(from, self.misplaced(token, start.id));
+        } else if !self.coverage.covers(arc) {
+            let is_lost =
+                !self.coverage.parts(arc, |standing| standing == Standing::Lost).is_empty();
+            cx.send(from, Refusal::new(token, if is_lost { Reason::Lost } else { Reason::NotYet }));
+        } else {
+            let mut page = match read.through {
+                Some(through) => {
+                    self.rows.page(cx, start, through, |key, _| key.starts_with(read.prefix()))?
+                }
+                None => self.rows.page_of_key(cx, start)?,
+            };
+            for record in page.records.iter_mut().filter(|_| read.blank()) {
+                record.entries = record.entries.drain(..).map(Entry::blanked).collect();
+            }
+            cx.send(from, ReadAnswer { token, page });
+        }
+        Ok(())
+    }
+
+    /// Merges what read repair sent. Background repair makes up for whatever is skipped here.
+    pub fn mend(&mut self, cx: &mut Context, records: &[Record]) -> Fallible {
+        for record in records {
+            let id = Id::of(&record.key);
+            if self.placement.segment_of(id).is_some()
+                && cx.disk.unsynced_bytes() <= MAX_UNSYNCED_BYTES
+            {
+                self.rows.merge(cx, id, record)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Tells a gainer what there is to pull, but only once no write can land here without it.
+    pub fn survey(&mut self, cx: &mut Context, from: &Peer, survey: Survey) {
+        let Survey { token, arc, set } = survey;
+        let held = self.coverage.held_parts(arc);
+        // A node that is still joining takes no writes, and need not be waited for if it is empty.
+        let is_bystander = held.is_empty() && !self.placement.is_known();
+        if is_bystander || self.placement.accepts_only(arc, set) {
+            self.coverage.add_fellow(arc, from);
+            cx.send(from, Holdings { token, held, fellows: self.coverage.fellows(arc) });
+        } else {
+            cx.send(from, Refusal::new(token, Reason::NotYet));
+        }
+    }
+
+    pub fn compare(&self, cx: &mut Context, from: &Peer, compare: Compare) -> Fallible {
+        let Compare { token, terms, parts } = compare;
+        if !parts.iter().all(|part| self.meets(terms, part.arc)) {
+            cx.send(from, Refusal::new(token, Reason::Misplaced));
+            return Ok(());
+        }
+        let mut arcs = Vec::new();
+        for part in parts {
+            let summary = self.rows.summary(cx, part.arc)?;
+            if summary.heads > 0 && summary.digest != part.digest {
+                arcs.push(part.arc);
+            }
+        }
+        cx.send(from, Differences { token, arcs });
+        Ok(())
+    }
+
+    pub fn fetch(&self, cx: &mut Context, from: &Peer, fetch: Fetch) -> Fallible {
+        let token = fetch.token;
+        if self.meets(fetch.terms, IdArc::starting_at(fetch.from.id, fetch.through)) {
+            let known = BTreeSet::from_iter(fetch.known);
+            let page = self
+                .rows
+                .page(cx, &fetch.from, fetch.through, |_, digest| !known.contains(&digest))?;
+            cx.send(from, Fetched { token, page });
+        } else {
+            cx.send(from, Refusal::new(token, Reason::Misplaced));
+        }
+        Ok(())
+    }
+
+    fn meets(&self, terms: Terms, arc: IdArc) -> bool {
+        (!terms.held() || self.coverage.holds(arc))
+            && terms
+                .covered_in
+                .is_none_or(|set| self.placement.accepts(arc, set) && self.coverage.covers(arc))
+    }
+
+    fn misplaced(&self, token: u64, id: Id) -> Refusal {
+        Refusal {
+            hint: self.placement.segment_of(id).cloned(),
+            ..Refusal::new(token, Reason::Misplaced)
+        }
+    }
+}
+
+impl Refusal {
+    pub(super) fn new(token: u64, reason: Reason) -> Refusal {
+        Refusal { token, reason: reason.into(), hint: None }
+    }
+}

@@ -1,0 +1,324 @@
+//! Records on disk: merging into them, paging through them, and summing them up.
+
+use bytes::Bytes;
+
+use super::buckets::{Buckets, Summary};
+use super::head::{expiry_ms, fits_inline};
+use super::page::Pager;
+use super::{Fallible, layout};
+use crate::context::Context;
+use crate::wire::disk::Head;
+use crate::wire::store::{Entry, Fingerprint, Page, Position, Record, Stamp};
+use crate::{Id, IdArc};
+
+/// The most keys that one step looks at, so that no step holds the node up for long.
+const KEYS_PER_STEP: usize = 2048;
+
+pub(super) struct Rows {
+    buckets: Buckets,
+}
+
+/// How a key stood before a merge.
+#[derive(Default)]
+pub(super) struct Before {
+    pub highest: Option<Stamp>,
+    /// How many values the merged record would change if it won.
+    pub changed: u64,
+}
+
+struct Row {
+    id: Id,
+    key: Bytes,
+    head: Head,
+}
+
+impl Rows {
+    /// Reads every head once, to know the digests.
+    pub fn open(cx: &Context) -> Fallible<Rows> {
+        let mut rows = Rows { buckets: Buckets::default() };
+        rows.count_in(cx, IdArc::WHOLE)?;
+        Ok(rows)
+    }
+
+    /// Merges `change` into the stored record of its key, whose id is `id`.
+    pub fn merge(&mut self, cx: &mut Context, id: Id, change: &Record) -> Fallible<Before> {
+        let Some(highest) = change.highest().filter(|_| change.is_within_limits()) else {
+            return Ok(Before::default());
+        };
+        let (key, head_row) = (&change.key, layout::head(id, &change.key));
+        let stored: Option<Head> = cx.disk.get(&head_row)?;
+        let mut head = stored.clone().unwrap_or_default();
+        let old = relevant_part(cx, id, &mut head, change)?;
+        let before = Before {
+            highest: stored.as_ref().map(|head| head.highest),
+            changed: old.count_changes(change, cx.wall_ms()),
+        };
+        let mut new = old.clone();
+        new.merge(change);
+        if new != old {
+            head.highest = head.highest.max(highest);
+            replace_entries(cx, id, &mut head, &old, new)?;
+            if let Some(stored) = &stored {
+                self.buckets.count_out(id, key, stored, cx.wall_ms());
+            }
+            self.buckets.count_in(id, key, &head, cx.wall_ms());
+            cx.disk.put(head_row, &head);
+        }
+        Ok(before)
+    }
+
+    /// A page of the one key that `from` is in.
+    pub fn page_of_key(&self, cx: &Context, from: &Position) -> Fallible<Page> {
+        let mut pager = Pager::default();
+        if let Some(head) = cx.disk.get(&layout::head(from.id, &from.key))? {
+            add_to_page(cx, &mut pager, Row { id: from.id, key: from.key.clone(), head }, from)?;
+        }
+        Ok(pager.finish(None))
+    }
+
+    /// A page of the keys from `from` through the id `through`, that are `wanted` by key and digest.
+    pub fn page(
+        &self,
+        cx: &Context,
+        from: &Position,
+        through: Id,
+        wanted: impl Fn(&[u8], u64) -> bool,
+    ) -> Fallible<Page> {
+        let mut pager = Pager::default();
+        for (seen, row) in heads(cx, from, through).enumerate() {
+            let row = row?;
+            if pager.is_full() || seen == KEYS_PER_STEP {
+                return Ok(pager.finish(Some(Position::of_key(row.id, row.key))));
+            }
+            if wanted(&row.key, row.head.digest(&row.key))
+                && !add_to_page(cx, &mut pager, row, from)?
+            {
+                break;
+            }
+        }
+        Ok(pager.finish(None))
+    }
+
+    /// The digests of the first keys from `from` through the id `through`.
+    pub fn key_digests(&self, cx: &Context, from: &Position, through: Id) -> Fallible<Vec<u64>> {
+        heads(cx, from, through)
+            .take(KEYS_PER_STEP)
+            .map(|row| row.map(|row| row.head.digest(&row.key)))
+            .collect()
+    }
+
+    pub fn summary(&self, cx: &Context, arc: IdArc) -> Fallible<Summary> {
+        let mut total = Summary::default();
+        for (part, summary) in self.buckets.within(arc) {
+            match summary {
+                Some(summary) => total.add(summary),
+                None => {
+                    for row in heads_in(cx, part) {
+                        total.add(row.map(|row| Summary::of(&row.key, &row.head))?);
+                    }
+                }
+            }
+        }
+        Ok(total)
+    }
+
+    /// The first id in `arc` that has a key.
+    pub fn first_id(&self, cx: &Context, arc: IdArc) -> Fallible<Option<Id>> {
+        Ok(self.occupied(cx, arc).next().transpose()?.map(|row| row.id))
+    }
+
+    /// Deletes the first keys in `arc`, and says whether that was all of them.
+    pub fn erase_some(&mut self, cx: &mut Context, arc: IdArc) -> Fallible<bool> {
+        let rows = self.occupied(cx, arc).take(KEYS_PER_STEP).collect::<Fallible<Vec<_>>>()?;
+        for Row { id, key, head } in &rows {
+            if head.spilled() {
+                for entry in all_blanked(cx, *id, key)? {
+                    cx.disk.delete(layout::value(*id, key, entry.fingerprint));
+                }
+            }
+            cx.disk.delete(layout::head(*id, key));
+            self.buckets.count_out(*id, key, head, cx.wall_ms());
+        }
+        Ok(rows.len() < KEYS_PER_STEP)
+    }
+
+    /// How many keys have a visible value.
+    pub fn visible_keys(&mut self, cx: &Context) -> Fallible<u64> {
+        for arc in self.buckets.take_outdated(cx.wall_ms()) {
+            self.count_in(cx, arc)?;
+        }
+        Ok(self.buckets.visible_keys())
+    }
+
+    fn count_in(&mut self, cx: &Context, arc: IdArc) -> Fallible {
+        for row in heads_in(cx, arc) {
+            let Row { id, key, head } = row?;
+            self.buckets.count_in(id, &key, &head, cx.wall_ms());
+        }
+        Ok(())
+    }
+
+    /// The keys in `arc`. Going by buckets spares the disk a walk over rows that were deleted.
+    fn occupied<'a>(
+        &'a self,
+        cx: &'a Context,
+        arc: IdArc,
+    ) -> impl Iterator<Item = Fallible<Row>> + 'a {
+        self.buckets.within(arc).flat_map(|(part, _)| heads_in(cx, part))
+    }
+}
+
+/// As much of the stored record as `change` can affect. Takes the inline entries out of `head`.
+fn relevant_part(cx: &Context, id: Id, head: &mut Head, change: &Record) -> Fallible<Record> {
+    let key = change.key.clone();
+    let mut entries = std::mem::take(&mut head.inline);
+    if head.spilled() && change.cleared.is_some() {
+        entries = all_blanked(cx, id, &key)?;
+    } else if head.spilled() {
+        for entry in &change.entries {
+            entries.extend(cx.disk.get::<Entry>(&layout::value(id, &key, entry.fingerprint))?);
+        }
+        entries.sort_by_key(|entry| entry.fingerprint);
+        entries.dedup();
+    }
+    Ok(Record { key, cleared: head.cleared, entries })
+}
+
+/// Writes the difference between `old` and `new`, and brings `head` up to date.
+fn replace_entries(
+    cx: &mut Context,
+    id: Id,
+    head: &mut Head,
+    old: &Record,
+    new: Record,
+) -> Fallible {
+    let is_in = |record: &Record, entry: &Entry| record.entry(entry.fingerprint) == Some(entry);
+    let (kept, gone): (Vec<&Entry>, Vec<&Entry>) =
+        old.entries.iter().partition(|entry| is_in(&new, entry));
+    let added = || new.entries.iter().filter(|entry| !is_in(old, entry));
+    gone.iter().for_each(|entry| head.count_out(entry));
+    added().for_each(|entry| head.count_in(entry));
+
+    let was_spilled = head.spilled();
+    let has_all = !was_spilled || (new.cleared > old.cleared && kept.is_empty());
+    let spills = !has_all || !fits_inline(&new.entries);
+    let row = |entry: &Entry| layout::value(id, &new.key, entry.fingerprint);
+    if was_spilled {
+        gone.iter().for_each(|entry| cx.disk.delete(row(entry)));
+        added().filter(|_| spills).for_each(|entry| cx.disk.put(row(entry), entry));
+    } else if spills {
+        new.entries.iter().for_each(|entry| cx.disk.put(row(entry), entry));
+    }
+
+    if head.last_expiry_ms > 0 && gone.iter().any(|entry| expiry_ms(entry) == head.last_expiry_ms) {
+        let rest = if spills { &all_blanked(cx, id, &new.key)? } else { &new.entries };
+        head.last_expiry_ms = rest.iter().map(expiry_ms).max().unwrap_or(0);
+    }
+    head.cleared = new.cleared;
+    head.spilled = spills.then_some(true);
+    if !spills {
+        head.inline = new.entries;
+    }
+    Ok(())
+}
+
+/// Adds the row's entries, from `from` on if it is in this key. Returns whether there is room for more.
+fn add_to_page(cx: &Context, pager: &mut Pager, row: Row, from: &Position) -> Fallible<bool> {
+    let Row { id, key, head } = row;
+    let first = if key == from.key { from.fingerprint } else { Fingerprint::default() };
+    let record = Record { cleared: head.cleared, ..Record::empty(key.clone()) };
+    if !head.spilled() {
+        return Ok(pager.add(
+            id,
+            record,
+            head.inline.into_iter().filter(|entry| entry.fingerprint >= first),
+        ));
+    }
+    let mut outcome = Ok(());
+    let entries = spilled(cx, id, &key, first)
+        .map_while(|entry| entry.map_err(|error| outcome = Err(error)).ok());
+    let has_room = pager.add(id, record, entries);
+    outcome.map(|()| has_room)
+}
+
+fn heads<'a>(
+    cx: &'a Context,
+    from: &Position,
+    through: Id,
+) -> impl Iterator<Item = Fallible<Row>> + use<'a> {
+    cx.disk.scan(&layout::head(from.id, &from.key), &layout::after_heads(through)).map(|row| {
+        let (row_key, head) = row?;
+        let (id, key) = layout::parse_head(&row_key)?;
+        Ok(Row { id, key, head })
+    })
+}
+
+/// `arc` must not wrap.
+fn heads_in(cx: &Context, arc: IdArc) -> impl Iterator<Item = Fallible<Row>> {
+    heads(cx, &Position::start_of(arc.first()), arc.through)
+}
+
+fn spilled<'a>(
+    cx: &'a Context,
+    id: Id,
+    key: &[u8],
+    first: Fingerprint,
+) -> impl Iterator<Item = Fallible<Entry>> + use<'a> {
+    let rows = cx.disk.scan(&layout::value(id, key, first), &layout::after_values(id, key));
+    rows.map(|row| row.map(|(_, entry)| entry))
+}
+
+/// Every entry of a spilled key, without the bytes of the values, which might not fit in memory.
+fn all_blanked(cx: &Context, id: Id, key: &[u8]) -> Fallible<Vec<Entry>> {
+    spilled(cx, id, key, Fingerprint::default()).map(|entry| entry.map(Entry::blanked)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::super::record::tests::{seeded, writes};
+    use super::*;
+    use crate::disk::Disk;
+    use crate::{Config, MemoryStorage, Now, Time};
+
+    fn stored(writes: impl Iterator<Item = Record>) -> (Context, Rows) {
+        let disk = Disk::new(Box::new(MemoryStorage::default()));
+        let mut cx =
+            Context::new(Id::ZERO, Config::new("a"), disk, 0, Now { time: Time::ZERO, wall_us: 0 });
+        let mut rows = Rows::open(&cx).unwrap();
+        for write in writes {
+            rows.merge(&mut cx, Id::of(&write.key), &write).unwrap();
+        }
+        (cx, rows)
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn rows_hold_the_merge_in_any_order_spilled_or_not(writes in prop::collection::vec(writes(), 1..12)) {
+            let mut model = Record::empty("k".into());
+            writes.iter().for_each(|write| model.merge(write));
+            prop_assume!(model.highest().is_some());
+
+            let (mut cx, mut rows) = stored(writes.iter().cloned());
+            let page = rows.page_of_key(&cx, &Position::of_key(Id::of("k"), "k".into())).unwrap();
+            prop_assert_eq!(&page.records[0], &model);
+
+            let summary = rows.summary(&cx, IdArc::WHOLE).unwrap();
+            let (other_cx, other) = stored(writes.iter().rev().cloned());
+            prop_assert_eq!(summary, other.summary(&other_cx, IdArc::WHOLE).unwrap());
+            prop_assert_eq!(summary, Rows::open(&cx).unwrap().summary(&cx, IdArc::WHOLE).unwrap());
+
+            for wall_ms in [0, 250, 350] {
+                cx.wall_us = wall_ms * 1000;
+                let visible = model.entries.iter().any(|entry| entry.is_visible(wall_ms));
+                prop_assert_eq!(rows.visible_keys(&cx).unwrap(), u64::from(visible));
+            }
+
+            prop_assert!(rows.erase_some(&mut cx, IdArc::WHOLE).unwrap());
+            prop_assert_eq!(cx.disk.scan::<()>(b"a", b"z").count(), 0);
+        }
+    }
+}
