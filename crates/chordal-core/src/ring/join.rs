@@ -5,6 +5,8 @@
 //! then copies both of that successor's lists. So joins into one gap happen one after another, and
 //! no two nodes answer for the same id however many arrive at once.
 
+use std::collections::BTreeSet;
+
 use super::News;
 use super::contacts::Contacts;
 use super::list::Side;
@@ -24,6 +26,8 @@ pub(super) struct Join {
     create_at: Time,
     /// The lowest of the other returning nodes that answered the last knock.
     lowest_returning: Option<Id>,
+    /// The nodes that answered the last knock as outsiders.
+    outsiders: BTreeSet<Id>,
 }
 
 enum Step {
@@ -41,6 +45,7 @@ impl Join {
             next_tick: cx.now,
             create_at: Time::NEVER,
             lowest_returning: None,
+            outsiders: BTreeSet::new(),
         };
         join.postpone_creating(cx);
         join
@@ -72,12 +77,24 @@ impl Join {
             Step::Notifying(successor) => cx.send(successor, Notify {}),
         }
         self.lowest_returning = None;
+        self.outsiders.clear();
         None
     }
 
     /// Someone answered a knock.
     pub fn welcomed(&mut self, cx: &Context, from: Peer, phase: Phase) -> Option<News> {
-        if from == cx.me || phase == Phase::Outside {
+        if from == cx.me {
+            return None;
+        }
+        if phase == Phase::Outside {
+            self.outsiders.insert(from.id);
+            // With every other seed known to be outside, the first has nothing to wait for.
+            if !self.returning
+                && is_first_seed(cx)
+                && self.outsiders.len() + 1 >= cx.config.seeds.len()
+            {
+                (self.create_at, self.next_tick) = (cx.now, cx.now);
+            }
             return None;
         }
         self.postpone_creating(cx);
@@ -132,10 +149,14 @@ impl Join {
         let timing = &cx.config.timing;
         if self.returning {
             self.create_at = cx.now + timing.rejoin_wait;
-        } else if cx.config.seeds.first() == Some(&cx.me.address) {
+        } else if is_first_seed(cx) {
             self.create_at = cx.now + timing.retry * 4;
         }
     }
+}
+
+fn is_first_seed(cx: &Context) -> bool {
+    cx.config.seeds.first() == Some(&cx.me.address)
 }
 
 /// The lists of a node that `successor` has just put at the head of its predecessors.

@@ -1,0 +1,31 @@
+//! A deterministic simulator for Chordal: the daemon's own protocol core, under a virtual clock,
+//! network and disk. One seed always gives the same run.
+//!
+//! Simulated nodes know only what messages told them. The truth is for the [`oracle`] alone.
+//!
+//! ```
+//! use chordal_sim::{Sim, oracle};
+//!
+//! let mut sim = Sim::new(1);
+//! let founder = sim.start(|_| {});
+//! let joiner = sim.join(founder, |_| {});
+//! oracle::settle(&mut sim)?;
+//!
+//! sim.client(founder).insert("fruit", "apple")?;
+//! sim.crash(founder);
+//! oracle::settle(&mut sim)?;
+//! assert_eq!(sim.client(joiner).get("fruit")?, ["apple"]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod agenda;
+mod client;
+mod host;
+mod network;
+pub mod oracle;
+mod sim;
+
+pub use client::{Client, Failed};
+pub use host::HostId;
+pub use network::{Network, Traffic};
+pub use sim::Sim;

@@ -1,0 +1,273 @@
+//! The driver: it runs every node, one event at a time.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use chordal_core::wire::Message;
+use chordal_core::wire::client::reply::Outcome;
+use chordal_core::wire::client::request::Operation;
+use chordal_core::{
+    Config, Destination, Event, MemoryStorage, Node, Output, Peer, RequestId, Time,
+};
+
+use crate::agenda::Agenda;
+use crate::host::{Host, address_of, host_at};
+use crate::{Client, HostId, Network};
+
+/// A world of hosts.
+pub struct Sim {
+    /// The network between them.
+    pub network: Network,
+    /// The longest that a disk takes to sync a batch.
+    pub sync_time: Duration,
+    now: Time,
+    random: fastrand::Rng,
+    hosts: Vec<Host>,
+    agenda: Agenda<(HostId, Input)>,
+    last_request: RequestId,
+    outcomes: BTreeMap<RequestId, (Time, Outcome)>,
+}
+
+enum Input {
+    Message { from: Peer, to: Destination, message: Message },
+    Request(RequestId, Duration, Operation),
+    Unreachable(Peer),
+    Synced { life: u32 },
+    Alarm { at: Time },
+}
+
+impl Sim {
+    /// An empty world, in which everything random follows from `seed`.
+    pub fn new(seed: u64) -> Sim {
+        Sim {
+            network: Network::new(),
+            sync_time: Duration::from_millis(2),
+            now: Time::ZERO,
+            random: fastrand::Rng::with_seed(seed),
+            hosts: Vec::new(),
+            agenda: Agenda::new(),
+            last_request: 0,
+            outcomes: BTreeMap::new(),
+        }
+    }
+
+    /// The virtual time.
+    pub fn now(&self) -> Time {
+        self.now
+    }
+
+    /// The run's randomness, for workloads to draw on.
+    pub fn random(&mut self) -> &mut fastrand::Rng {
+        &mut self.random
+    }
+
+    /// The address of a host, which need not exist yet.
+    pub fn address(host: HostId) -> std::sync::Arc<str> {
+        address_of(host)
+    }
+
+    /// Starts a node on a new host, with a random id and whatever else `configure` sets.
+    pub fn start(&mut self, configure: impl FnOnce(&mut Config)) -> HostId {
+        let host = self.hosts.len();
+        let id = chordal_core::Id::from_bytes(std::array::from_fn(|_| self.random.u8(..)));
+        let mut config = Config { id: Some(id), ..Config::new(address_of(host)) };
+        configure(&mut config);
+        self.hosts.push(Host::new(config));
+        self.restart(host, |_| {});
+        host
+    }
+
+    /// Starts a node that joins through `seed`.
+    pub fn join(&mut self, seed: HostId, configure: impl FnOnce(&mut Config)) -> HostId {
+        self.start(|config| {
+            config.seeds = vec![address_of(seed)];
+            configure(config);
+        })
+    }
+
+    /// Cuts the power. A batch on its way to the disk may or may not have got there.
+    pub fn crash(&mut self, host: HostId) {
+        let host = &mut self.hosts[host];
+        host.node = None;
+        host.alarm = Time::NEVER;
+        host.life += 1;
+        if let Some(batch) = host.syncing.take().filter(|_| self.random.bool()) {
+            host.disk.apply(&batch);
+        }
+    }
+
+    /// Crashes the host and empties its disk.
+    pub fn wipe(&mut self, host: HostId) {
+        self.crash(host);
+        self.hosts[host].disk = MemoryStorage::default();
+    }
+
+    /// Starts the host's node from its disk, crashing it first if it runs.
+    pub fn restart(&mut self, id: HostId, configure: impl FnOnce(&mut Config)) {
+        self.crash(id);
+        let host = &mut self.hosts[id];
+        configure(&mut host.config);
+        let (disk, seed) = (Box::new(host.disk.clone()), self.random.u64(..));
+        match Node::new(host.config.clone(), disk, seed, host.now(self.now)) {
+            Ok(node) => host.node = Some(Box::new(node)),
+            Err(fault) => host.events.push(Event::Failed(fault)),
+        }
+        self.carry_out(id);
+    }
+
+    /// Freezes the host. What reaches it meanwhile waits.
+    pub fn pause(&mut self, host: HostId, length: Duration) {
+        self.hosts[host].paused_until = self.now + length;
+    }
+
+    /// Sets the host's wall clock this far ahead, or behind if negative.
+    pub fn set_clock_error(&mut self, host: HostId, seconds: i64) {
+        self.hosts[host].clock_error_us = seconds.saturating_mul(1_000_000);
+    }
+
+    /// The hosts whose nodes are running.
+    pub fn running(&self) -> Vec<HostId> {
+        (0..self.hosts.len()).filter(|host| self.hosts[*host].node.is_some()).collect()
+    }
+
+    /// The host's node, if it is running.
+    pub fn node(&self, host: HostId) -> Option<&Node> {
+        self.hosts.get(host)?.node.as_deref()
+    }
+
+    /// The host that `peer` runs on.
+    pub fn host_of(peer: &Peer) -> Option<HostId> {
+        host_at(&peer.address)
+    }
+
+    /// The settings of the host's node.
+    pub fn config(&self, host: HostId) -> &Config {
+        &self.hosts[host].config
+    }
+
+    /// What the host has synced.
+    pub fn disk(&self, host: HostId) -> &MemoryStorage {
+        &self.hosts[host].disk
+    }
+
+    /// All that the host's node has reported, in all its lives.
+    pub fn events(&self, host: HostId) -> &[Event] {
+        &self.hosts[host].events
+    }
+
+    /// Makes requests of one node, running the world until each is answered.
+    pub fn client(&mut self, host: HostId) -> Client<'_> {
+        Client::new(self, host)
+    }
+
+    /// Hands a node a request, without waiting for its [outcome](Self::take_outcome).
+    pub fn submit(&mut self, host: HostId, timeout: Duration, operation: Operation) -> RequestId {
+        self.last_request += 1;
+        self.agenda.plan(self.now, (host, Input::Request(self.last_request, timeout, operation)));
+        self.last_request
+    }
+
+    /// The outcome of a request and when it came, if it has. A node that crashes never answers.
+    pub fn take_outcome(&mut self, request: RequestId) -> Option<(Time, Outcome)> {
+        self.outcomes.remove(&request)
+    }
+
+    /// Lets time pass.
+    pub fn run_for(&mut self, length: Duration) {
+        let end = self.now + length;
+        while self.step(end) {}
+    }
+
+    /// Handles the next event and returns true, or finds none before `limit` and moves time there.
+    pub fn step(&mut self, limit: Time) -> bool {
+        let Some((at, (host, input))) = self.agenda.next(limit) else {
+            self.now = self.now.max(limit);
+            return false;
+        };
+        self.now = at;
+        if self.hosts[host].paused_until > at {
+            self.agenda.plan(self.hosts[host].paused_until, (host, input));
+        } else {
+            self.feed(host, input);
+            self.carry_out(host);
+        }
+        true
+    }
+
+    fn feed(&mut self, id: HostId, input: Input) {
+        let host = &mut self.hosts[id];
+        let now = host.now(self.now);
+        match (input, &mut host.node) {
+            (Input::Message { from, to, message }, Some(node)) if to.admits(node.peer()) => {
+                node.receive(now, from, message);
+            }
+            (Input::Message { from, to: Destination::Peer(to), .. }, _) => {
+                if let Some(sender) =
+                    Sim::host_of(&from).filter(|_| self.network.refuses_connections)
+                {
+                    self.agenda.plan(
+                        self.now + (self.network.delay)(id, sender),
+                        (sender, Input::Unreachable(to)),
+                    );
+                }
+            }
+            (Input::Request(request, timeout, operation), Some(node)) => {
+                node.request(now, request, timeout, operation);
+            }
+            (Input::Unreachable(peer), Some(node)) => node.unreachable(now, &peer),
+            (Input::Synced { life }, Some(node)) if life == host.life => {
+                host.syncing.take().inspect(|batch| host.disk.apply(batch));
+                node.synced(now);
+            }
+            (Input::Alarm { at }, Some(node)) if at == host.alarm => {
+                host.alarm = Time::NEVER;
+                if node.deadline() <= self.now {
+                    node.tick(now);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn carry_out(&mut self, id: HostId) {
+        while let Some(node) = &mut self.hosts[id].node
+            && let Some(output) = node.poll_output()
+        {
+            match output {
+                Output::Send(to, message) => {
+                    let from = node.peer().clone();
+                    self.send(id, from, to, message);
+                }
+                Output::Reply(request, outcome) => {
+                    _ = self.outcomes.insert(request, (self.now, outcome))
+                }
+                Output::Event(event) => {
+                    if matches!(event, Event::Left | Event::Failed(_)) {
+                        self.crash(id);
+                    }
+                    self.hosts[id].events.push(event);
+                }
+            }
+        }
+        let host = &mut self.hosts[id];
+        let Some(node) = &mut host.node else { return };
+        if let Some(batch) = node.poll_batch() {
+            host.syncing = Some(batch);
+            let done = self.now + self.sync_time.mul_f64(self.random.f64());
+            self.agenda.plan(done, (id, Input::Synced { life: host.life }));
+        }
+        let at = node.deadline().max(self.now);
+        if at < host.alarm {
+            host.alarm = at;
+            self.agenda.plan(at, (id, Input::Alarm { at }));
+        }
+    }
+
+    fn send(&mut self, sender: HostId, from: Peer, to: Destination, message: Message) {
+        if let Some(receiver) = host_at(to.address()).filter(|host| *host < self.hosts.len())
+            && let Some(delay) = self.network.carry(&mut self.random, sender, receiver, &message)
+        {
+            self.agenda.plan(self.now + delay, (receiver, Input::Message { from, to, message }));
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! Orders of events that would lose or revive a write, but for one rule each.
+//!
+//! The ring is 10, 20, 30, 40, 50, 60 on hosts 0 to 5, and the key lies just before 10. So its
+//! replicas are A, B and C, and D is next in line.
+
+use chordal_core::wire::client::failure::Kind;
+use chordal_core::wire::store::message::Kind as Store;
+use chordal_sim::{Sim, oracle};
+
+use crate::support::*;
+
+const A: usize = 0;
+const B: usize = 1;
+const C: usize = 2;
+const D: usize = 3;
+/// Never a replica of the key.
+const FAR: usize = 5;
+
+fn schedule(test: impl Fn(&mut Sim, &str)) {
+    for_seeds(10, |seed| test(&mut small_ring(seed, &[10, 20, 30, 40, 50, 60]), &key_in(0, 2)));
+}
+
+#[test]
+fn a_replica_refuses_a_set_that_is_not_its_own() {
+    schedule(|sim, key| {
+        // Host 4 hears nothing of the ring for a moment, so it goes on believing in {A, B, C}.
+        sim.network.block(|_, to, message| to == 4 && !message.is_bulk());
+        let j = join_at(sim, 5);
+        oracle::eventually(sim, |sim| {
+            sim.client(j)
+                .within(seconds(1))
+                .get_from_one_copy(key)
+                .map(drop)
+                .map_err(|it| it.message)
+        })
+        .unwrap();
+        let stale = sim.node(4).unwrap().neighbourhood().unwrap();
+        assert!(!numbers(stale.others()).contains(&5));
+
+        starve(sim, A);
+        sim.client(4).insert(key, "v").unwrap();
+        mute_reads(sim, B);
+        assert_eq!(sim.client(j).get(key).unwrap(), ["v"]);
+    });
+}
+
+#[test]
+fn a_joiner_does_not_count_until_it_has_synced() {
+    schedule(|sim, key| {
+        starve(sim, A);
+        sim.client(FAR).insert(key, "v").unwrap();
+        let j = join_at(sim, 5);
+        starve(sim, j);
+        await_lists(sim);
+        mute_reads(sim, B);
+        assert_eq!(sim.client(FAR).get(key).unwrap_err().kind, Kind::Unavailable);
+        sim.network.heal();
+        assert_eq!(sim.client(FAR).get(key).unwrap(), ["v"]);
+    });
+}
+
+#[test]
+fn joiners_sync_with_every_former_holder_however_far_it_has_been_pushed() {
+    schedule(|sim, key| {
+        starve(sim, A);
+        sim.client(FAR).insert(key, "v").unwrap();
+        // Only A is left in the new set, and it lacks the write.
+        let joiners = [join_at(sim, 4), join_at(sim, 6)];
+        sim.network.block(|_, _, message| matches!(store_kind(message), Some(Store::Offer(_))));
+        await_lists(sim);
+        assert_eq!(sim.client(joiners[0]).get(key).unwrap(), ["v"]);
+    });
+}
+
+#[test]
+fn when_every_holder_is_gone_a_read_fails_and_does_not_say_empty() {
+    schedule(|sim, key| {
+        sim.client(FAR).insert(key, "v").unwrap();
+        settle(sim);
+        [A, B, C].into_iter().for_each(|host| sim.crash(host));
+        await_lists(sim);
+        let failed = sim.client(FAR).get(key).unwrap_err();
+        assert!(failed.message.contains("no copy"), "{failed}");
+        assert!(sim.client(FAR).export().is_err());
+
+        sim.restart(B, |_| {});
+        settle(sim);
+        assert_eq!(sim.client(FAR).get(key).unwrap(), ["v"]);
+    });
+}
+
+#[test]
+fn a_node_that_was_dropped_syncs_again_before_it_counts() {
+    schedule(|sim, key| {
+        sim.pause(A, seconds(20));
+        sim.run_for(seconds(15));
+        starve(sim, B);
+        sim.client(FAR).insert(key, "v").unwrap();
+        assert!(has_key(sim, C, key) && has_key(sim, D, key));
+
+        starve(sim, A);
+        sim.run_for(seconds(5));
+        await_lists(sim);
+        mute_reads(sim, C);
+        assert_eq!(sim.client(FAR).get(key).unwrap_err().kind, Kind::Unavailable);
+        sim.network.heal();
+        assert_eq!(sim.client(FAR).get(key).unwrap(), ["v"]);
+    });
+}
+
+#[test]
+fn a_former_holder_keeps_its_rows_until_all_new_holders_have_them() {
+    schedule(|sim, key| {
+        sim.client(FAR).insert(key, "v").unwrap();
+        settle(sim);
+        let j = join_at(sim, 5);
+        starve(sim, j);
+        sim.run_for(seconds(60));
+        assert!(has_key(sim, C, key));
+        sim.network.heal();
+        settle(sim);
+        assert!(has_key(sim, j, key) && !has_key(sim, C, key));
+    });
+}
+
+#[test]
+fn an_acknowledged_write_survives_a_power_cut_everywhere_and_one_lost_disk() {
+    for lost in [A, B, C] {
+        schedule(|sim, key| {
+            sim.sync_time = seconds(1) / 10;
+            sim.client(FAR).insert(key, "v").unwrap();
+            (0..6).for_each(|host| sim.crash(host));
+            sim.wipe(lost);
+            (0..6).for_each(|host| {
+                sim.restart(host, |config| config.seeds = vec![Sim::address(FAR)])
+            });
+            assert_eq!(sim.client(FAR).get(key).unwrap(), ["v"]);
+        });
+    }
+}
+
+#[test]
+fn a_later_write_wins_whatever_the_clocks_say() {
+    schedule(|sim, key| {
+        sim.set_clock_error(4, 3600);
+        sim.set_clock_error(FAR, -3600);
+        sim.client(4).insert(key, "b").unwrap();
+        sim.client(FAR).delete(key).unwrap();
+        assert_eq!(sim.client(D).get(key).unwrap(), NOTHING);
+        sim.client(D).insert(key, "b").unwrap();
+        assert_eq!(sim.client(D).get(key).unwrap(), ["b"]);
+    });
+}
+
+#[test]
+fn a_value_removed_while_a_replica_is_down_stays_removed_when_it_returns() {
+    schedule(|sim, key| {
+        sim.client(FAR).insert(key, "v").unwrap();
+        settle(sim);
+        sim.crash(B);
+        sim.client(FAR).remove(key, "v").unwrap();
+        settle(sim);
+        sim.restart(B, |_| {});
+        assert_eq!(sim.client(B).get_from_one_copy(key).unwrap(), NOTHING);
+        settle(sim);
+        assert_eq!(sim.client(FAR).export().unwrap(), []);
+    });
+}
+
+#[test]
+fn an_expired_value_does_not_uncover_an_older_one() {
+    schedule(|sim, key| {
+        sim.client(FAR).insert(key, "v").unwrap();
+        settle(sim);
+        sim.crash(B);
+        sim.client(FAR).insert_for(key, "v", seconds(5)).unwrap();
+        sim.run_for(seconds(60));
+        sim.restart(B, |_| {});
+        settle(sim);
+        assert_eq!(sim.client(B).get_from_one_copy(key).unwrap(), NOTHING);
+    });
+}

@@ -1,0 +1,141 @@
+//! Rings and data for tests.
+
+use std::time::Duration;
+
+use chordal_core::wire::client::Change;
+use chordal_core::wire::client::reply::Outcome;
+use chordal_core::wire::client::request::Operation;
+use chordal_core::wire::peer::message::Layer;
+use chordal_core::wire::{Message, store};
+use chordal_core::{Id, IdArc, Peer};
+use chordal_sim::oracle::{self, Truth};
+use chordal_sim::{HostId, Sim};
+
+pub const NOTHING: [&str; 0] = [];
+
+pub fn seconds(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
+
+/// Runs a test with several seeds, since each gives other ids and another order of messages.
+pub fn for_seeds(count: u64, test: impl Fn(u64)) {
+    for seed in 0..count {
+        println!("seed {seed}");
+        test(seed);
+    }
+}
+
+/// A settled ring on hosts `0..size`, with random ids.
+pub fn ring(seed: u64, size: usize) -> Sim {
+    let mut sim = Sim::new(seed);
+    sim.start(|_| {});
+    for _ in 1..size {
+        sim.join(0, |_| {});
+    }
+    settle(&mut sim);
+    sim
+}
+
+/// The id of `number` on a ring of 6 bits.
+pub fn id(number: u64) -> Id {
+    Id::from_number(number, 6)
+}
+
+pub fn numbers<'a>(peers: impl IntoIterator<Item = &'a Peer>) -> Vec<u64> {
+    peers.into_iter().map(|peer| peer.id.to_number(6)).collect()
+}
+
+/// A settled ring of 6 bits, with `ids[n]` on host `n`.
+pub fn small_ring(seed: u64, ids: &[u64]) -> Sim {
+    let mut sim = Sim::new(seed);
+    sim.start(|config| (config.id, config.bits) = (Some(id(ids[0])), 6));
+    for number in &ids[1..] {
+        join_at(&mut sim, *number);
+    }
+    settle(&mut sim);
+    sim
+}
+
+pub fn join_at(sim: &mut Sim, number: u64) -> HostId {
+    let seed = sim.running()[0];
+    sim.join(seed, |config| (config.id, config.bits) = (Some(id(number)), 6))
+}
+
+/// A key whose id lies in `(after, through]` on a ring of 6 bits.
+pub fn key_in(after: u64, through: u64) -> String {
+    let arc = IdArc::new(id(after), id(through));
+    (0..).map(|n| format!("key-{n}")).find(|key| arc.contains(Id::of(key))).unwrap()
+}
+
+#[track_caller]
+pub fn settle(sim: &mut Sim) {
+    oracle::settle(sim).unwrap();
+}
+
+#[track_caller]
+pub fn await_lists(sim: &mut Sim) {
+    oracle::eventually(sim, |sim| oracle::check_lists(sim)).unwrap();
+}
+
+#[track_caller]
+pub fn await_tables(sim: &mut Sim) {
+    oracle::eventually(sim, |sim| oracle::check_lists(sim).and(oracle::check_fingers(sim)))
+        .unwrap();
+}
+
+pub fn replicas(sim: &Sim, key: &str) -> [HostId; 3] {
+    Truth::of(sim).replicas(Id::of(key), 3).try_into().unwrap()
+}
+
+pub fn has_key(sim: &Sim, host: HostId, key: &str) -> bool {
+    oracle::heads(sim, host).contains_key(key.as_bytes())
+}
+
+pub fn insert(key: &str, value: &str) -> Operation {
+    let change = Change {
+        key: key.to_owned().into(),
+        insert: vec![value.to_owned().into()],
+        ..Change::default()
+    };
+    Operation::Change(change)
+}
+
+/// Stores `count` keys, and returns them with their values as an export would.
+pub fn fill(sim: &mut Sim, count: usize) -> Vec<(String, String)> {
+    let mut rows: Vec<_> = (0..count).map(|n| (format!("key-{n}"), format!("value-{n}"))).collect();
+    let host = sim.running()[0];
+    for chunk in rows.chunks(5000) {
+        let requests: Vec<_> = chunk
+            .iter()
+            .map(|(key, value)| sim.submit(host, seconds(10), insert(key, value)))
+            .collect();
+        sim.run_for(Duration::from_millis(200));
+        for request in requests {
+            assert!(matches!(sim.take_outcome(request), Some((_, Outcome::Receipt(_)))));
+        }
+    }
+    rows.sort();
+    rows
+}
+
+pub fn store_kind(message: &Message) -> Option<&store::message::Kind> {
+    match &message.layer {
+        Some(Layer::Store(message)) => message.kind.as_ref(),
+        _ => None,
+    }
+}
+
+/// Keeps `host` from getting any data, by write, read repair or transfer. It stays in the ring.
+pub fn starve(sim: &mut Sim, host: HostId) {
+    use store::message::Kind::{Fetched, Mend, Write};
+    sim.network.block(move |_, to, message| {
+        to == host && matches!(store_kind(message), Some(Write(_) | Mend(_) | Fetched(_)))
+    });
+}
+
+/// Keeps `host` out of reads, so that the other replicas make the majority.
+pub fn mute_reads(sim: &mut Sim, host: HostId) {
+    sim.network.block(move |_, to, message| {
+        to == host && matches!(store_kind(message), Some(store::message::Kind::Read(_)))
+    });
+}
