@@ -1,0 +1,280 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use chordal::{Consistency, Handle, Id, SyncPolicy};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+pub const DEFAULT_NODE: &str = "127.0.0.1:4242";
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(60);
+
+const EXAMPLES: &str = "Examples:
+  chordal up                          run a ring of five nodes on this machine
+  chordal insert fruit apple cherry   add two values to a key
+  chordal get fruit                   read them back
+  chordal lookup fruit                see who owns the key, and the way there";
+
+/// A Chord distributed hash table to keep real data in. A key maps to a set of values.
+#[derive(Parser)]
+#[command(name = "chordal", version, after_help = EXAMPLES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a whole ring on this machine, until interrupted
+    Up(Up),
+    /// Run one node, until interrupted
+    Node(Node),
+    /// Add values to a key's set
+    Insert(Insert),
+    /// Print a key's values, sorted, one a line
+    #[command(visible_alias = "retrieve")]
+    Get(Get),
+    /// Take values out of a key's set
+    Remove(Values),
+    /// Replace a key's set with one value
+    Set(Set),
+    /// Empty a key's set
+    Delete(Key),
+    /// Show a key's owner and replicas, and the route to them
+    Lookup(Key),
+    /// List the keys
+    Keys(Keys),
+    /// Store the rows of a JSON Lines, CSV or TSV file
+    Import(Import),
+    /// Print every key and value as JSON Lines
+    Export(Client),
+    /// Show one node's lists, fingers, load and repair
+    Status(Client),
+    /// List the members, and say whether the ring is settled
+    Ring(Client),
+    /// Wait until the ring is settled, and it is safe to stop a node
+    Wait(Wait),
+    /// Have a node hand over its data and exit, for good
+    Leave(Client),
+}
+
+#[derive(Args)]
+pub struct Up {
+    /// How many nodes to run
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..=256))]
+    pub nodes: u16,
+    /// The first node's port; the others take the ports after it
+    #[arg(long, default_value_t = 4242, value_parser = clap::value_parser!(u16).range(1..))]
+    pub port: u16,
+    /// Keep each node's data in DIR/PORT
+    #[arg(long, value_name = "DIR", default_value = "chordal-data")]
+    pub data: PathBuf,
+    /// Keep data in memory only
+    #[arg(long, conflicts_with = "data")]
+    pub memory: bool,
+}
+
+#[derive(Args)]
+pub struct Node {
+    /// Where to listen for peers and clients
+    #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_NODE)]
+    pub listen: String,
+    /// Where other nodes reach this one [default: where it listens]
+    #[arg(long, value_name = "HOST:PORT")]
+    pub advertise: Option<String>,
+    /// The nodes to join through; without any, a new node founds a ring
+    #[arg(long, value_name = "ADDR,ADDR...", value_delimiter = ',')]
+    pub join: Vec<String>,
+    /// Where to keep the data [default: chordal-data/PORT]
+    #[arg(long, value_name = "DIR")]
+    pub data: Option<PathBuf>,
+    /// Keep data in memory only
+    #[arg(long, conflicts_with = "data")]
+    pub memory: bool,
+    /// The ring's name; nodes with different names never mix
+    #[arg(long, value_name = "NAME", default_value = "chordal")]
+    pub ring: String,
+    /// The node's id: the SHA-1 of its first address, or 40 hex digits
+    #[arg(long, value_name = "hash|HEX", default_value = "hash", value_parser = id_choice)]
+    pub id: IdChoice,
+    /// How many nodes keep each key; the same on every node
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..=chordal::MAX_COPIES as i64))]
+    pub copies: u8,
+    /// Sync each write before it is acknowledged, or within a time such as 1s
+    #[arg(long, value_name = "always|DURATION", default_value = "always", value_parser = sync_policy)]
+    pub sync: SyncPolicy,
+    /// Allow listening beyond loopback, where anyone who reaches the port can read and write
+    #[arg(long)]
+    pub insecure: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum IdChoice {
+    Hash,
+    Given(Id),
+}
+
+/// The flags of every command that uses a ring.
+#[derive(Args)]
+#[command(next_help_heading = "Common options")]
+pub struct Client {
+    /// The nodes to try, in order
+    #[arg(long, value_name = "ADDR,ADDR...", value_delimiter = ',', default_value = DEFAULT_NODE)]
+    pub node: Vec<String>,
+    /// The time for each request, such as 500ms [default: 10s; 60s for wait and leave]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    timeout: Option<Duration>,
+    /// Report in JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+impl Client {
+    pub fn handle(&self) -> Handle {
+        Handle::remote(&self.node).with_timeout(self.timeout.unwrap_or(REQUEST_TIMEOUT))
+    }
+
+    pub fn patient_handle(&self) -> Handle {
+        Handle::remote(&self.node).with_timeout(self.timeout.unwrap_or(WAIT_TIMEOUT))
+    }
+}
+
+#[derive(Args)]
+pub struct Key {
+    /// The key
+    #[arg(allow_negative_numbers = true)]
+    key: OsString,
+    #[command(flatten)]
+    pub client: Client,
+}
+
+impl Key {
+    pub fn bytes(&self) -> &[u8] {
+        self.key.as_encoded_bytes()
+    }
+}
+
+#[derive(Args)]
+pub struct Values {
+    #[command(flatten)]
+    pub key: Key,
+    /// The values
+    #[arg(value_name = "VALUE", required = true, allow_negative_numbers = true, help_heading = None)]
+    values: Vec<OsString>,
+}
+
+impl Values {
+    pub fn bytes(&self) -> impl Iterator<Item = &[u8]> {
+        self.values.iter().map(|value| value.as_encoded_bytes())
+    }
+}
+
+#[derive(Args)]
+pub struct Lifetime {
+    /// Expire after this long, such as 30s or 7d
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub ttl: Option<Duration>,
+}
+
+#[derive(Args)]
+pub struct Insert {
+    #[command(flatten)]
+    pub lifetime: Lifetime,
+    #[command(flatten)]
+    pub values: Values,
+}
+
+#[derive(Args)]
+pub struct Set {
+    #[command(flatten)]
+    pub lifetime: Lifetime,
+    #[command(flatten)]
+    pub key: Key,
+    /// The value
+    #[arg(allow_negative_numbers = true, help_heading = None)]
+    pub value: OsString,
+}
+
+#[derive(Args)]
+pub struct Get {
+    /// How many copies to ask
+    #[arg(long, value_enum, default_value_t = Copies::Majority)]
+    pub consistency: Copies,
+    #[command(flatten)]
+    pub key: Key,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Copies {
+    /// Sees every acknowledged write
+    Majority,
+    /// Faster, and may miss recent writes
+    One,
+}
+
+impl From<Copies> for Consistency {
+    fn from(copies: Copies) -> Consistency {
+        match copies {
+            Copies::Majority => Consistency::Majority,
+            Copies::One => Consistency::One,
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct Keys {
+    /// Only the keys that start with this
+    #[arg(long, allow_hyphen_values = true)]
+    pub prefix: Option<OsString>,
+    #[command(flatten)]
+    pub client: Client,
+}
+
+#[derive(Args)]
+pub struct Import {
+    /// The file, or - for standard input
+    pub file: PathBuf,
+    /// The column or field that holds the key
+    #[arg(long, value_name = "NAME", default_value = "key")]
+    pub key: String,
+    /// The column or field that holds the value
+    #[arg(long, value_name = "NAME", default_value = "value")]
+    pub value: String,
+    #[command(flatten)]
+    pub client: Client,
+}
+
+#[derive(Args)]
+pub struct Wait {
+    /// Also wait until there are exactly this many members
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub nodes: Option<u32>,
+    #[command(flatten)]
+    pub client: Client,
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    match humantime::parse_duration(text) {
+        Ok(duration) if duration.as_millis() > 0 => Ok(duration),
+        Ok(_) => Err("it must be at least 1ms".into()),
+        Err(_) => Err("write a number and a unit, such as 500ms, 30s or 7d".into()),
+    }
+}
+
+fn id_choice(text: &str) -> Result<IdChoice, &'static str> {
+    match text {
+        "hash" => Ok(IdChoice::Hash),
+        hex => hex.parse().map(IdChoice::Given).map_err(|_| "write hash, or 40 hex digits"),
+    }
+}
+
+fn sync_policy(text: &str) -> Result<SyncPolicy, &'static str> {
+    match text {
+        "always" => Ok(SyncPolicy::Always),
+        period => duration(period)
+            .map(SyncPolicy::Every)
+            .map_err(|_| "write always, or a time such as 1s"),
+    }
+}

@@ -1,0 +1,43 @@
+//! `chordal export`.
+
+use anyhow::{Context, Result};
+use chordal::{Entry, Id};
+use futures_util::TryStreamExt;
+use indicatif::ProgressBar;
+use serde_json::json;
+
+use crate::args::Client;
+use crate::json::{self, Line};
+use crate::output::{Output, count, progress};
+
+/// Keys come in the order of their ids, so the top bits of an id tell how far the export has got.
+const PROGRESS_BITS: u32 = 16;
+const ROWS_PER_UPDATE: u64 = 256;
+
+pub async fn run(client: Client) -> Result<()> {
+    let mut output = Output::new();
+    let bar = if output.is_terminal() {
+        ProgressBar::hidden()
+    } else {
+        progress(Some(1 << PROGRESS_BITS))
+    };
+    let mut entries = client.handle().entries();
+    let mut rows = 0;
+    let incomplete =
+        |rows| format!("the export stopped after {}, and is not complete", count(rows, "row"));
+    while let Some(Entry { key, value, expires_at, .. }) =
+        entries.try_next().await.with_context(|| incomplete(rows))?
+    {
+        let mut row = json!({ "key": json::from_bytes(&key), "value": json::from_bytes(&value) });
+        if let Some(time) = expires_at {
+            row["expires_at"] = humantime::format_rfc3339_millis(time).to_string().into();
+        }
+        output.line(Line(row))?;
+        rows += 1;
+        if rows % ROWS_PER_UPDATE == 0 {
+            bar.set_message(count(rows, "row"));
+            bar.set_position(Id::of(&key).to_number(PROGRESS_BITS));
+        }
+    }
+    output.finish()
+}

@@ -1,0 +1,152 @@
+//! The commands about nodes and the ring.
+
+use anyhow::{Result, ensure};
+use chordal::{Peer, Ring, Status};
+use serde_json::{Value, json};
+
+use crate::args::{self, Client, Key};
+use crate::json::{self, Line};
+use crate::output::{count, print, printable};
+
+pub async fn lookup(key: Key) -> Result<()> {
+    let route = key.client.handle().lookup(key.bytes()).await?;
+    if key.client.json {
+        return print(Line(json!({
+            "id": route.id.to_string(),
+            "owner": json::node(&route.owner),
+            "replicas": json::nodes(&route.replicas),
+            "path": json::nodes(&route.path),
+        })));
+    }
+    print(fields([
+        ("id", route.id.to_string()),
+        ("owner", route.owner.to_string()),
+        ("replicas", list(&route.replicas)),
+        ("path", list(&route.path)),
+        ("hops", route.path.len().saturating_sub(1).to_string()),
+    ]))
+}
+
+pub async fn status(client: Client) -> Result<()> {
+    let status = client.handle().status().await?;
+    if client.json {
+        return print(Line(status_json(&status)));
+    }
+    let state = match (status.ready, status.member, status.lost.is_empty()) {
+        (true, ..) => "ready",
+        (_, false, _) => "not ready: it is joining or leaving",
+        (_, true, true) => "not ready: it is fetching its keys",
+        (_, true, false) => "not ready: it can find no copy of some of its keys",
+    };
+    let handing_over = if status.handing_over { ", handing over" } else { "" };
+    let (transfers, pulled) =
+        (count(status.transfers as u64, "transfer"), count(status.records_pulled, "record"));
+    print(fields([
+        ("id", status.node.id.to_string()),
+        ("address", printable(status.node.address.as_bytes())),
+        ("ring", printable(status.ring.as_bytes())),
+        ("copies", status.copies.to_string()),
+        ("state", state.into()),
+        ("keys", status.keys.to_string()),
+        ("repair", format!("{transfers} running, {pulled} fetched since the start{handing_over}")),
+        ("predecessors", list(&status.predecessors)),
+        ("successors", list(&status.successors)),
+        ("fingers", list(&status.fingers)),
+    ]))
+}
+
+pub async fn ring(client: Client) -> Result<()> {
+    let ring = client.handle().ring().await?;
+    if client.json {
+        print(Line(ring_json(&ring)))
+    } else {
+        print(format_args!("{}\n\n{}", table(&ring), verdict(&ring)))
+    }
+}
+
+pub async fn wait(args: args::Wait) -> Result<()> {
+    let ring =
+        args.client.patient_handle().wait_until_settled(args.nodes.map(|n| n as usize)).await?;
+    if args.client.json { print(Line(ring_json(&ring))) } else { print(verdict(&ring)) }
+}
+
+pub async fn leave(client: Client) -> Result<()> {
+    // Falling back on a second address would remove a node that was not meant.
+    ensure!(client.node.len() == 1, "give --node the one address of the node that is to leave");
+    let handle = client.patient_handle();
+    let node = handle.status().await?.node;
+    handle.leave().await?;
+    if client.json {
+        return print(Line(json!({ "left": json::node(&node) })));
+    }
+    print(format_args!("{node} has handed over its data and left the ring"))
+}
+
+/// The members, one a line, under a heading.
+pub fn table(ring: &Ring) -> String {
+    let addresses: Vec<_> =
+        ring.members.iter().map(|member| printable(member.node.address.as_bytes())).collect();
+    let width = addresses.iter().map(String::len).fold("address".len(), usize::max);
+    let rows = ring.members.iter().zip(&addresses);
+    let rows = rows.map(|(member, address)| {
+        format!("\n{:.8}  {address:width$}  {:>8}", member.node.id, member.keys)
+    });
+    format!("{:8}  {:width$}  {:>8}{}", "id", "address", "keys", rows.collect::<String>())
+}
+
+fn verdict(ring: &Ring) -> String {
+    let nodes = count(ring.members.len() as u64, "node");
+    match &ring.unsettled {
+        None => format!("{nodes}, settled"),
+        Some(why) => format!("{nodes}, not settled: {}", printable(why.as_bytes())),
+    }
+}
+
+fn ring_json(ring: &Ring) -> Value {
+    let nodes = ring.members.iter().map(|member| {
+        let mut node = json::node(&member.node);
+        node["keys"] = member.keys.into();
+        node
+    });
+    json!({ "settled": ring.is_settled(), "nodes": nodes.collect::<Value>(), "reason": ring.unsettled })
+}
+
+fn status_json(status: &Status) -> Value {
+    let lost = status
+        .lost
+        .iter()
+        .map(|arc| json!({ "after": arc.after.to_string(), "through": arc.through.to_string() }));
+    json!({
+        "id": status.node.id.to_string(),
+        "address": &*status.node.address,
+        "ready": status.ready,
+        "predecessor": status.predecessors.first().map(json::node),
+        "successors": json::nodes(&status.successors),
+        "keys": status.keys,
+        "ring": status.ring,
+        "copies": status.copies,
+        "predecessors": json::nodes(&status.predecessors),
+        "fingers": json::nodes(&status.fingers),
+        "repair": {
+            "transfers": status.transfers,
+            "records_pulled": status.records_pulled,
+            "handing_over": status.handing_over,
+            "lost": lost.collect::<Value>(),
+        },
+    })
+}
+
+fn list(peers: &[Peer]) -> String {
+    if peers.is_empty() {
+        "none".into()
+    } else {
+        peers.iter().map(Peer::to_string).collect::<Vec<_>>().join("\n")
+    }
+}
+
+/// Names in one column and values in another. A value may have several lines.
+fn fields<const N: usize>(fields: [(&str, String); N]) -> String {
+    let width = fields.iter().map(|(name, _)| name.len()).max().unwrap_or(0) + 2;
+    let indent = format!("\n{:width$}", "");
+    fields.map(|(name, value)| format!("{name:width$}{}", value.replace('\n', &indent))).join("\n")
+}

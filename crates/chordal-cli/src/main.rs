@@ -1,0 +1,65 @@
+//! The `chordal` command. It parses, calls the library's public handle, and prints.
+
+mod args;
+mod data;
+mod export;
+mod import;
+mod inspect;
+mod json;
+mod output;
+mod serve;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::args::{Cli, Command};
+
+fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    // One node is one state machine, and runs best with its sockets on the same thread.
+    let mut runtime = match command {
+        Command::Up(_) => tokio::runtime::Builder::new_multi_thread(),
+        _ => tokio::runtime::Builder::new_current_thread(),
+    };
+    let result = runtime.enable_all().build().map_err(anyhow::Error::from).and_then(|runtime| {
+        let result = runtime.block_on(run(command));
+        // A name lookup that hangs must not keep the process alive.
+        runtime.shutdown_background();
+        result
+    });
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        // Whoever was reading, such as `head`, has seen enough.
+        Err(error) if error.downcast_ref().is_some_and(output::is_closed_pipe) => ExitCode::SUCCESS,
+        Err(error) => {
+            _ = writeln!(
+                io::stderr(),
+                "error: {}",
+                output::printable(format!("{error:#}").as_bytes())
+            );
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(command: Command) -> anyhow::Result<()> {
+    match command {
+        Command::Up(args) => serve::up(args).await,
+        Command::Node(args) => serve::node(args).await,
+        Command::Insert(args) => data::insert(args).await,
+        Command::Get(args) => data::get(args).await,
+        Command::Remove(args) => data::remove(args).await,
+        Command::Set(args) => data::set(args).await,
+        Command::Delete(args) => data::delete(args).await,
+        Command::Keys(args) => data::keys(args).await,
+        Command::Import(args) => import::run(args).await,
+        Command::Export(client) => export::run(client).await,
+        Command::Lookup(args) => inspect::lookup(args).await,
+        Command::Status(client) => inspect::status(client).await,
+        Command::Ring(client) => inspect::ring(client).await,
+        Command::Wait(args) => inspect::wait(args).await,
+        Command::Leave(client) => inspect::leave(client).await,
+    }
+}

@@ -1,0 +1,101 @@
+//! Writing to standard output, and keeping users' bytes from steering a terminal.
+
+use std::fmt::{Display, Write as _};
+use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+/// Buffered standard output. Unlike `println!`, it does not panic on a closed pipe.
+pub struct Output {
+    stdout: BufWriter<StdoutLock<'static>>,
+    is_terminal: bool,
+}
+
+impl Output {
+    pub fn new() -> Output {
+        Output {
+            is_terminal: io::stdout().is_terminal(),
+            stdout: BufWriter::new(io::stdout().lock()),
+        }
+    }
+
+    pub fn is_terminal(&self) -> bool {
+        self.is_terminal
+    }
+
+    pub fn line(&mut self, line: impl Display) -> io::Result<()> {
+        writeln!(self.stdout, "{line}")
+    }
+
+    /// A key or a value: as it is for a program, and escaped for a terminal.
+    pub fn data(&mut self, bytes: &[u8]) -> io::Result<()> {
+        if self.is_terminal {
+            return self.line(printable(bytes));
+        }
+        self.stdout.write_all(bytes)?;
+        self.line("")
+    }
+
+    pub fn finish(mut self) -> anyhow::Result<()> {
+        Ok(self.stdout.flush()?)
+    }
+}
+
+/// Prints a whole report.
+pub fn print(report: impl Display) -> anyhow::Result<()> {
+    let mut output = Output::new();
+    output.line(report)?;
+    output.finish()
+}
+
+pub fn is_closed_pipe(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::BrokenPipe
+}
+
+/// Whether a terminal would act on this character, or turn the text round for it.
+pub fn is_steering(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// `bytes` as one line of text, with escapes for whatever is not.
+pub fn printable(bytes: &[u8]) -> String {
+    let mut text = String::new();
+    for chunk in bytes.utf8_chunks() {
+        for character in chunk.valid().chars() {
+            if is_steering(character) {
+                text.extend(character.escape_default());
+            } else {
+                text.push(character);
+            }
+        }
+        _ = write!(text, "{}", chunk.invalid().escape_ascii());
+    }
+    text
+}
+
+/// "1 row", "2 rows".
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// A bar on standard error, if that is a terminal. Without a `length` it is a spinner.
+pub fn progress(length: Option<u64>) -> ProgressBar {
+    let (bar, template) = match length {
+        Some(length) => (ProgressBar::new(length), "{wide_bar} {percent:>3}%  {msg}  {eta} left"),
+        None => (ProgressBar::new_spinner(), "{spinner} {msg}  {elapsed}"),
+    };
+    let style =
+        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    bar.with_style(style).with_finish(ProgressFinish::AndClear)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_would_steer_a_terminal_is_escaped() {
+        assert_eq!(printable("größe \"x\" 東京".as_bytes()), "größe \"x\" 東京");
+        assert_eq!(printable(b"\x1b[2J\n\xff\xc2\x9b"), r"\u{1b}[2J\n\xff\u{9b}");
+    }
+}

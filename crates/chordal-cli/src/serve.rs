@@ -1,0 +1,135 @@
+//! The commands that run nodes: `node` and `up`.
+
+use std::io;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use chordal::Node;
+use futures_util::future::{join_all, try_join_all};
+use tracing::Level;
+
+use crate::args::{self, DEFAULT_NODE, IdChoice};
+use crate::inspect;
+use crate::output::{count, print, printable};
+
+pub async fn node(args: args::Node) -> Result<()> {
+    start_logging(Level::INFO);
+    let interrupted = interruption()?;
+    let mut builder = Node::builder()
+        .listen(&args.listen)
+        .join(&args.join)
+        .ring(args.ring)
+        .copies(args.copies.into())
+        .sync(args.sync)
+        .insecure(args.insecure);
+    if let Some(address) = args.advertise {
+        builder = builder.advertise(address);
+    }
+    if let IdChoice::Given(id) = args.id {
+        builder = builder.id(id);
+    }
+    if !args.memory {
+        let port = args.listen.rsplit(':').next().unwrap_or_default();
+        builder = builder.data(args.data.unwrap_or_else(|| Path::new("chordal-data").join(port)));
+    }
+    let node = builder.start().await?;
+    tracing::info!("{} is listening", node.peer());
+    run_until_stopped(vec![node], interrupted, async |_| Ok(())).await
+}
+
+pub async fn up(args: args::Up) -> Result<()> {
+    start_logging(Level::ERROR);
+    let interrupted = interruption()?;
+    let last =
+        args.port.checked_add(args.nodes - 1).context("the nodes' ports would go past 65535")?;
+    let ports = args.port..=last;
+    // Its nodes would wait for the one that is left out, and some keys might have no copy at all.
+    let next = args.data.join((u32::from(last) + 1).to_string());
+    ensure!(
+        args.memory || !next.exists(),
+        "{next:?} is the data of a further node: raise --nodes, or choose other --data"
+    );
+
+    let addresses: Vec<String> = ports.clone().map(|port| format!("127.0.0.1:{port}")).collect();
+    let starts = ports.zip(&addresses).map(|(port, address)| {
+        let builder = Node::builder().listen(address).join(&addresses);
+        if args.memory { builder } else { builder.data(args.data.join(port.to_string())) }.start()
+    });
+    let nodes = join_all(starts).await.into_iter().collect::<Result<Vec<Node>, _>>()?;
+    run_until_stopped(nodes, interrupted, async |nodes| announce(&args, nodes).await).await
+}
+
+/// Says what is running, once it has settled, and what to try next.
+async fn announce(args: &args::Up, nodes: &[Node]) -> Result<()> {
+    let Some(first) = nodes.first() else { return Ok(()) };
+    let ring = loop {
+        match first.handle().wait_until_settled(None).await {
+            Ok(ring) if ring.members.len() >= nodes.len() => break ring,
+            Ok(_) => _ = try_join_all(nodes.iter().map(Node::joined)).await?,
+            Err(error) => tracing::error!("{error}; still waiting"),
+        }
+    };
+    let size = count(ring.members.len() as u64, "node");
+    let data = if args.memory {
+        "memory".into()
+    } else {
+        printable(args.data.as_os_str().as_encoded_bytes())
+    };
+    let program = printable(std::env::args_os().next().unwrap_or_default().as_encoded_bytes());
+    let node = if first.address() == DEFAULT_NODE {
+        String::new()
+    } else {
+        format!(" --node {}", first.address())
+    };
+    let examples = ["insert fruit apple cherry", "get fruit", "lookup fruit", "ring"];
+    let examples = examples.map(|example| format!("  {program} {example}{node}\n")).concat();
+    print(format_args!(
+        "A ring of {size} is running and settled, with its data in {data}.\n\n{}\n\n\
+         Try these in another terminal:\n\n{examples}\nPress Ctrl-C to stop.",
+        inspect::table(&ring)
+    ))
+}
+
+/// Runs until a signal comes, a node fails, or all have left. Then stops every node cleanly.
+async fn run_until_stopped(
+    nodes: Vec<Node>,
+    interrupted: impl Future<Output = ()>,
+    meanwhile: impl AsyncFnOnce(&[Node]) -> Result<()>,
+) -> Result<()> {
+    let result = tokio::select! {
+        () = interrupted => Ok(()),
+        ended = try_join_all(nodes.iter().map(Node::stopped)) => ended.map(drop).map_err(Into::into),
+        Err(error) = meanwhile(&nodes) => Err(error),
+    };
+    let stops = join_all(nodes.into_iter().map(Node::stop)).await;
+    result.and(stops.into_iter().try_for_each(|stop| Ok(stop?)))
+}
+
+/// Ends at Ctrl-C or SIGTERM, counted from this call.
+#[cfg(unix)]
+fn interruption() -> io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut interrupt, mut terminate) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+    })
+}
+
+/// Ends at Ctrl-C.
+#[cfg(not(unix))]
+fn interruption() -> io::Result<impl Future<Output = ()>> {
+    Ok(async { _ = tokio::signal::ctrl_c().await })
+}
+
+/// Logs to standard error, at the level in `CHORDAL_LOG` if there is one.
+fn start_logging(default: Level) {
+    let level =
+        std::env::var("CHORDAL_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(default);
+    tracing_subscriber::fmt()
+        .with_writer(io::stderr)
+        .with_max_level(level)
+        .with_target(false)
+        .log_internal_errors(false)
+        .init();
+}

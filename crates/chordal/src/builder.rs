@@ -1,0 +1,134 @@
+//! A node's settings.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use chordal_core::Config;
+
+use crate::net::Transport;
+use crate::{Error, Id, LocalNetwork, MAX_COPIES, Node, driver};
+
+const MAX_RING_NAME_BYTES: usize = 255;
+
+/// The settings of a [`Node`] that is yet to start.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct NodeBuilder {
+    pub(crate) listen: String,
+    pub(crate) advertise: Option<String>,
+    pub(crate) transport: Transport,
+    pub(crate) insecure: bool,
+    pub(crate) data: Option<PathBuf>,
+    pub(crate) sync: SyncPolicy,
+    /// Its address is filled in once the node is listening.
+    pub(crate) config: Config,
+}
+
+/// When a node's writes reach its disk.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SyncPolicy {
+    /// Before they are acknowledged.
+    #[default]
+    Always,
+    /// Within this time. They outlive the process, but a power cut may take the last of them.
+    Every(Duration),
+}
+
+impl NodeBuilder {
+    pub(crate) fn new() -> NodeBuilder {
+        NodeBuilder {
+            listen: "127.0.0.1:4242".into(),
+            advertise: None,
+            transport: Transport::Tcp,
+            insecure: false,
+            data: None,
+            sync: SyncPolicy::default(),
+            config: Config::new(""),
+        }
+    }
+
+    /// The `HOST:PORT` to listen on, for peers and clients alike. Port 0 takes a free one.
+    /// The default is `127.0.0.1:4242`.
+    pub fn listen(self, address: impl Into<String>) -> NodeBuilder {
+        NodeBuilder { listen: address.into(), ..self }
+    }
+
+    /// The `HOST:PORT` at which other nodes reach this one, if it is not the one that it listens on.
+    pub fn advertise(self, address: impl Into<String>) -> NodeBuilder {
+        NodeBuilder { advertise: Some(address.into()), ..self }
+    }
+
+    /// Allows listening beyond loopback. Traffic is neither encrypted nor authenticated, so anyone
+    /// who can reach the port can read and change all data.
+    pub fn insecure(self, allowed: bool) -> NodeBuilder {
+        NodeBuilder { insecure: allowed, ..self }
+    }
+
+    /// Runs the node on a network inside this process, where any name is an address.
+    pub fn in_process(self, network: &LocalNetwork, name: impl Into<String>) -> NodeBuilder {
+        NodeBuilder { transport: Transport::Local(network.clone()), ..self.listen(name) }
+    }
+
+    /// The nodes to join through. It tries them until one answers as a member of a ring.
+    ///
+    /// A new node founds a ring if the list is empty, or if its own address is first in the list
+    /// and no other is in a ring. A node with data from an earlier run finds its ring by itself.
+    pub fn join(mut self, seeds: impl IntoIterator<Item = impl AsRef<str>>) -> NodeBuilder {
+        self.config.seeds = seeds.into_iter().map(|seed| seed.as_ref().into()).collect();
+        self
+    }
+
+    /// Keeps the node's data in this directory, which is locked while it runs. Without one, the
+    /// data is kept in memory.
+    pub fn data(self, directory: impl Into<PathBuf>) -> NodeBuilder {
+        NodeBuilder { data: Some(directory.into()), ..self }
+    }
+
+    /// When writes reach the disk. By default, before they are acknowledged.
+    pub fn sync(self, policy: SyncPolicy) -> NodeBuilder {
+        NodeBuilder { sync: policy, ..self }
+    }
+
+    /// The ring's name, `chordal` by default. Nodes with different names never mix.
+    pub fn ring(mut self, name: impl Into<String>) -> NodeBuilder {
+        self.config.ring = name.into();
+        self
+    }
+
+    /// How many nodes keep each key: 3 by default, at most [`MAX_COPIES`]. All nodes must agree.
+    pub fn copies(mut self, copies: usize) -> NodeBuilder {
+        self.config.copies = copies;
+        self
+    }
+
+    /// The node's id. By default it is the SHA-1 of the first address that the node advertised.
+    pub fn id(mut self, id: Id) -> NodeBuilder {
+        self.config.id = Some(id);
+        self
+    }
+
+    /// Opens the port and the data, and starts the node on the current tokio runtime.
+    /// It goes on to join in the background, and requests made meanwhile wait for that.
+    pub async fn start(self) -> Result<Node, Error> {
+        self.check()?;
+        driver::start(self).await
+    }
+
+    fn check(&self) -> Result<(), Error> {
+        if !(1..=MAX_COPIES).contains(&self.config.copies) {
+            return Err(Error::refused(format!(
+                "a ring keeps from 1 to {MAX_COPIES} copies, not {}",
+                self.config.copies
+            )));
+        }
+        if self.config.ring.len() > MAX_RING_NAME_BYTES {
+            return Err(Error::refused(format!(
+                "a ring's name is at most {MAX_RING_NAME_BYTES} bytes"
+            )));
+        }
+        let seeds = self.config.seeds.iter().map(|seed| &**seed);
+        let mut addresses = seeds.chain([self.listen.as_str()]).chain(self.advertise.as_deref());
+        addresses.try_for_each(|address| self.transport.check_address(address))
+    }
+}

@@ -1,0 +1,84 @@
+//! A request on its way from a handle to whatever serves it: a node's driver, or a connection.
+
+use std::time::Duration;
+
+use chordal_core::wire::client::reply::Outcome;
+use chordal_core::wire::client::request::Operation;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, timeout_at};
+
+use crate::{Error, ErrorKind};
+
+const QUEUED_CALLS: usize = 1024;
+/// How long past its timeout a call waits, so that the node's own account of a failure gets through.
+const GRACE: Duration = Duration::from_millis(500);
+/// Stands in for longer timeouts, which the clock might not be able to hold.
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
+
+pub(crate) struct Call {
+    pub operation: Operation,
+    pub deadline: Instant,
+    /// Dropping it tells the caller that the outcome is unknown.
+    pub reply: oneshot::Sender<Outcome>,
+}
+
+impl Call {
+    pub fn time_left(&self) -> Duration {
+        self.deadline.saturating_duration_since(Instant::now())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Caller(mpsc::Sender<Call>);
+
+pub(crate) fn channel() -> (Caller, mpsc::Receiver<Call>) {
+    let (sender, receiver) = mpsc::channel(QUEUED_CALLS);
+    (Caller(sender), receiver)
+}
+
+pub(crate) fn deadline_in(timeout: Duration) -> Instant {
+    Instant::now() + timeout.min(LONGEST_TIMEOUT)
+}
+
+impl Caller {
+    pub async fn call(&self, operation: Operation, deadline: Instant) -> Result<Outcome, Error> {
+        let has_effect = matches!(operation, Operation::Change(_) | Operation::Leave(_));
+        let unanswered =
+            if has_effect { ErrorKind::OutcomeUnknown } else { ErrorKind::Unavailable };
+        let (reply, outcome) = oneshot::channel();
+        match self
+            .0
+            .send_timeout(Call { operation, deadline, reply }, deadline - Instant::now())
+            .await
+        {
+            Ok(()) => {}
+            Err(mpsc::error::SendTimeoutError::Closed(_)) => {
+                return Err(Error::unavailable("the node has stopped"));
+            }
+            Err(mpsc::error::SendTimeoutError::Timeout(_)) => {
+                return Err(Error::unavailable("the node is too busy"));
+            }
+        }
+        match timeout_at(deadline + GRACE, outcome).await {
+            Ok(Ok(Outcome::Failure(failure))) => Err(Error::from_wire(failure)),
+            Ok(Ok(outcome)) => Ok(outcome),
+            Ok(Err(_)) => Err(Error::new(unanswered, "the node went away before it answered")),
+            Err(_) => Err(Error::new(unanswered, "the node did not answer in time")),
+        }
+    }
+}
+
+/// Makes a call, and expects this kind of outcome.
+macro_rules! call {
+    ($caller:expr, $operation:expr, $deadline:expr => $outcome:ident) => {
+        match $caller.call($operation, $deadline).await {
+            Ok(chordal_core::wire::client::reply::Outcome::$outcome(answer)) => Ok(answer),
+            Ok(_) => Err($crate::Error::new(
+                $crate::ErrorKind::OutcomeUnknown,
+                "the node answered another question",
+            )),
+            Err(error) => Err(error),
+        }
+    };
+}
+pub(crate) use call;

@@ -1,0 +1,143 @@
+//! Is the ring settled? The node visits every member as a client would, and judges what they say.
+//!
+//! Copies are never all equal while writes go on, so it does not compare them. It has each member
+//! fetch what its fellows have. If the ring is the same afterwards, every key that was written
+//! before the census has all its copies.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use chordal_core::Peer;
+use chordal_core::wire::client::reply::Outcome;
+use chordal_core::wire::client::request::Operation;
+use chordal_core::wire::client::{GetStatus, Members, Repair, Status, members};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use tokio::time::Instant;
+
+use crate::Error;
+use crate::call::{Caller, call};
+use crate::net::{self, Transport};
+
+const VISITS_AT_ONCE: usize = 32;
+/// A member that takes longer than this to give its status has not "just answered".
+const STATUS_TIME: Duration = Duration::from_secs(2);
+
+#[derive(Clone)]
+pub(super) struct Census {
+    pub transport: Transport,
+    /// Calls this node.
+    pub caller: Caller,
+}
+
+/// Every node that this one can find, with its status or the reason that there is none.
+type Roll = BTreeMap<Peer, Result<Status, Error>>;
+
+impl Census {
+    pub async fn take(&self, deadline: Instant) -> Outcome {
+        self.members(deadline).await.map_or_else(|error| error.to_wire(), Outcome::Members)
+    }
+
+    async fn members(&self, deadline: Instant) -> Result<Members, Error> {
+        let (me, mut roll) = self.call_the_roll(deadline).await?;
+        let mut verdict = judge(&roll);
+        if verdict.is_ok() {
+            verdict = self.repair_all(&me, &roll, deadline).await;
+        }
+        if verdict.is_ok() {
+            let before = std::mem::replace(&mut roll, self.call_the_roll(deadline).await?.1);
+            verdict = if before.keys().eq(roll.keys()) {
+                judge(&roll)
+            } else {
+                Err("its members are changing".into())
+            };
+        }
+        let answered = roll.into_iter().filter_map(|(peer, status)| Some((peer, status.ok()?)));
+        let members = answered.filter(|(_, status)| status.member);
+        let members =
+            members.map(|(peer, status)| members::Member { peer, keys: status.store.keys });
+        Ok(Members { members: members.collect(), unsettled: verdict.err() })
+    }
+
+    /// Follows the lists outward from this node.
+    async fn call_the_roll(&self, deadline: Instant) -> Result<(Peer, Roll), Error> {
+        let own = status(&self.caller, deadline).await?;
+        let me = own.around.node.clone();
+        let mut roll = Roll::from([(me.clone(), Ok(own))]);
+        loop {
+            let named = roll.values().flatten().flat_map(|status| status.around.others());
+            let unvisited: BTreeSet<Peer> =
+                named.filter(|peer| !roll.contains_key(peer)).cloned().collect();
+            if unvisited.is_empty() {
+                return Ok((me, roll));
+            }
+            let visits = stream::iter(unvisited).map(|peer| async {
+                let found = status(&self.caller_for(&me, &peer), deadline).await;
+                let is_same = |status: &Status| status.around.node == peer;
+                let found = found.and_then(|status| {
+                    if is_same(&status) {
+                        Ok(status)
+                    } else {
+                        Err(Error::unavailable("another node has its address"))
+                    }
+                });
+                (peer, found)
+            });
+            roll.extend(visits.buffer_unordered(VISITS_AT_ONCE).collect::<Vec<_>>().await);
+        }
+    }
+
+    async fn repair_all(&self, me: &Peer, roll: &Roll, deadline: Instant) -> Result<(), String> {
+        let peers: Vec<Peer> = roll.keys().cloned().collect();
+        let repairs = stream::iter(peers).map(Ok).try_for_each_concurrent(VISITS_AT_ONCE, |peer| async move {
+            let repaired = call!(self.caller_for(me, &peer), Operation::Repair(Repair {}), deadline => Done);
+            repaired.map(drop).map_err(|error| format!("{peer}: {error}"))
+        });
+        repairs.await
+    }
+
+    fn caller_for(&self, me: &Peer, peer: &Peer) -> Caller {
+        if peer == me {
+            self.caller.clone()
+        } else {
+            net::client(self.transport.clone(), [&peer.address])
+        }
+    }
+}
+
+async fn status(caller: &Caller, deadline: Instant) -> Result<Status, Error> {
+    call!(caller, Operation::Status(GetStatus {}), deadline.min(Instant::now() + STATUS_TIME) => Status)
+}
+
+/// The first thing that keeps the ring from being settled.
+fn judge(roll: &Roll) -> Result<(), String> {
+    let order: Vec<&Peer> = roll.keys().collect();
+    if let Some((peer, Err(error))) = roll.iter().find(|(_, status)| status.is_err()) {
+        return Err(format!("{peer} does not answer ({error})"));
+    }
+    for (index, Status { around, member, store, .. }) in roll.values().flatten().enumerate() {
+        let others = || order[index + 1..].iter().chain(&order[..index]).copied();
+        let (ahead, behind) = (&around.successors, &around.predecessors);
+        let is_right = |listed: &[Peer], whole: bool, truth: &mut dyn Iterator<Item = &Peer>| {
+            listed.iter().eq(truth.take(listed.len()))
+                && (whole || !listed.is_empty())
+                && (!whole || listed.len() + 1 == order.len())
+        };
+        let complaint = if !member {
+            "is joining or leaving"
+        } else if !is_right(&ahead.peers, ahead.whole, &mut others())
+            || !is_right(&behind.peers, behind.whole, &mut others().rev())
+        {
+            "has yet to learn who its neighbours are"
+        } else if !store.lost.is_empty() {
+            "can find no copy of some of its keys; start a node that had them"
+        } else if !store.covering {
+            "is still fetching its keys"
+        } else if store.handing_over {
+            "is still handing over keys"
+        } else {
+            continue;
+        };
+        return Err(format!("{} {complaint}", around.node));
+    }
+    Ok(())
+}

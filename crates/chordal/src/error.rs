@@ -1,0 +1,70 @@
+//! What can go wrong.
+
+use std::sync::Arc;
+
+use chordal_core::limits::TooLarge;
+use chordal_core::wire::client::reply::Outcome;
+use chordal_core::wire::client::{Failure, failure};
+
+/// A failed request, or a node that could not run. It displays as one line that names the cause.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: Arc<str>,
+}
+
+/// What a caller may conclude from an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The request or the settings are at fault. Nothing was done, and trying again will not help.
+    Refused,
+    /// The ring could not be reached, or could not serve the request. Nothing was done.
+    Unavailable,
+    /// A write was not acknowledged. It may still take effect, and it is safe to repeat.
+    OutcomeUnknown,
+    /// A node's disk failed, and the node has stopped.
+    Storage,
+}
+
+impl Error {
+    /// What kind of failure this is.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<Arc<str>>) -> Error {
+        Error { kind, message: message.into() }
+    }
+
+    pub(crate) fn refused(message: impl Into<Arc<str>>) -> Error {
+        Error::new(ErrorKind::Refused, message)
+    }
+
+    pub(crate) fn unavailable(message: impl Into<Arc<str>>) -> Error {
+        Error::new(ErrorKind::Unavailable, message)
+    }
+
+    pub(crate) fn too_large(cause: TooLarge) -> Error {
+        Error::refused(cause.to_string())
+    }
+
+    pub(crate) fn from_wire(failure: Failure) -> Error {
+        let kind = match failure.kind() {
+            failure::Kind::Refused => ErrorKind::Refused,
+            failure::Kind::Unavailable => ErrorKind::Unavailable,
+            failure::Kind::Unknown => ErrorKind::OutcomeUnknown,
+        };
+        Error::new(kind, failure.message)
+    }
+
+    pub(crate) fn to_wire(&self) -> Outcome {
+        let kind = match self.kind {
+            ErrorKind::Refused => failure::Kind::Refused,
+            ErrorKind::Unavailable => failure::Kind::Unavailable,
+            ErrorKind::OutcomeUnknown | ErrorKind::Storage => failure::Kind::Unknown,
+        };
+        kind.because(&*self.message)
+    }
+}

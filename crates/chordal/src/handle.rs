@@ -1,0 +1,287 @@
+//! The one handle for an embedded node and for a remote ring.
+
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use chordal_core::limits::{self, MAX_VALUE_BYTES, MAX_VALUES_PER_WRITE};
+use chordal_core::wire::client::request::Operation;
+use chordal_core::wire::client::{
+    Census, Change, Get, GetStatus, Leave, Listing, Lookup, Scan, listing,
+};
+use chordal_core::wire::store::Position;
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use tokio::time::Instant;
+
+use crate::call::{Caller, call, deadline_in};
+use crate::net::{self, Transport};
+use crate::{Entry, Error, Id, Insert, Receipt, Ring, Route, Status};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+const SETTLE_POLL: Duration = Duration::from_millis(50);
+
+/// Uses a ring, through a [`Node`](crate::Node) in this program or through a remote one.
+///
+/// Clones are cheap and share one connection. Many requests may be in flight at once.
+#[derive(Clone, Debug)]
+pub struct Handle {
+    caller: Caller,
+    timeout: Duration,
+    consistency: Consistency,
+}
+
+/// How many copies a read of one key asks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Consistency {
+    /// A majority, so it sees every write that was acknowledged before it began.
+    #[default]
+    Majority,
+    /// The nearest. It is faster, and may miss recent writes.
+    One,
+}
+
+impl Handle {
+    /// A client of the first of these `HOST:PORT` addresses that answers. It connects at the first
+    /// request, and again whenever the connection is lost.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime.
+    pub fn remote(addresses: impl IntoIterator<Item = impl AsRef<str>>) -> Handle {
+        Handle::new(net::client(Transport::Tcp, addresses))
+    }
+
+    pub(crate) fn new(caller: Caller) -> Handle {
+        Handle { caller, timeout: DEFAULT_TIMEOUT, consistency: Consistency::default() }
+    }
+
+    /// A handle whose requests each get this long, in place of 10 s. A page of a stream is one request.
+    pub fn with_timeout(&self, timeout: Duration) -> Handle {
+        Handle { timeout, ..self.clone() }
+    }
+
+    /// A handle that reads keys with this consistency.
+    pub fn with_consistency(&self, consistency: Consistency) -> Handle {
+        Handle { consistency, ..self.clone() }
+    }
+
+    /// Adds a value to the key's set.
+    pub fn insert(&self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Insert {
+        self.insert_all(key, [value])
+    }
+
+    /// Adds values to the key's set. Past 1,024 values or 8 MiB, they go in several writes.
+    pub fn insert_all(
+        &self,
+        key: impl AsRef<[u8]>,
+        values: impl IntoIterator<Item = impl AsRef<[u8]>>,
+    ) -> Insert {
+        let insert = values.into_iter().map(copy).collect();
+        Insert {
+            handle: self.clone(),
+            change: Change { key: copy(key), insert, ..Change::default() },
+        }
+    }
+
+    /// Replaces the key's whole set with one value.
+    pub fn set(&self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Insert {
+        let mut insert = self.insert(key, value);
+        insert.change.clear = Some(true);
+        insert
+    }
+
+    /// Takes a value out of the key's set. It is no error if the value is not there.
+    pub async fn remove(
+        &self,
+        key: impl AsRef<[u8]>,
+        value: impl AsRef<[u8]>,
+    ) -> Result<Receipt, Error> {
+        self.remove_all(key, [value]).await
+    }
+
+    /// Takes values out of the key's set. Past 1,024 values or 8 MiB, they go in several writes.
+    pub async fn remove_all(
+        &self,
+        key: impl AsRef<[u8]>,
+        values: impl IntoIterator<Item = impl AsRef<[u8]>>,
+    ) -> Result<Receipt, Error> {
+        let remove = values.into_iter().map(copy).collect();
+        self.write(Change { key: copy(key), remove, ..Change::default() }).await
+    }
+
+    /// Empties the key's set.
+    pub async fn delete(&self, key: impl AsRef<[u8]>) -> Result<Receipt, Error> {
+        self.write(Change { key: copy(key), clear: Some(true), ..Change::default() }).await
+    }
+
+    /// The key's values, sorted by their bytes. For a set too large to hold, see [`values`](Self::values).
+    pub async fn get(&self, key: impl AsRef<[u8]>) -> Result<Vec<Bytes>, Error> {
+        let mut values: Vec<Bytes> =
+            self.values(key).map_ok(|entry| entry.value).try_collect().await?;
+        values.sort_unstable();
+        Ok(values)
+    }
+
+    /// The key's values with their lifetimes, fetched a page at a time, in no useful order.
+    pub fn values<K: AsRef<[u8]>>(
+        &self,
+        key: K,
+    ) -> impl Stream<Item = Result<Entry, Error>> + Send + Unpin + use<K> {
+        let (key, one_copy) = (copy(key), (self.consistency == Consistency::One).then_some(true));
+        entries(self.sets(key, move |key, from| Operation::Get(Get { key, from, one_copy })))
+    }
+
+    /// Every non-empty key that starts with `prefix`, in the order of their ids. A key that is
+    /// there throughout is listed exactly once.
+    pub fn keys<P: AsRef<[u8]>>(
+        &self,
+        prefix: P,
+    ) -> impl Stream<Item = Result<Bytes, Error>> + Send + Unpin + use<P> {
+        let scan = |prefix, from| {
+            Operation::Scan(Scan { from, prefix: Some(prefix), keys_only: Some(true) })
+        };
+        self.sets(copy(prefix), scan).map_ok(|set| set.key)
+    }
+
+    /// Every value of every key, a key at a time. It is no snapshot: writes made meanwhile may or
+    /// may not show.
+    pub fn entries(&self) -> impl Stream<Item = Result<Entry, Error>> + Send + Unpin + use<> {
+        entries(
+            self.sets(Bytes::new(), |_, from| Operation::Scan(Scan { from, ..Scan::default() })),
+        )
+    }
+
+    /// Finds the key's owner and replicas.
+    pub async fn lookup(&self, key: impl AsRef<[u8]>) -> Result<Route, Error> {
+        limits::check_key(key.as_ref()).map_err(Error::too_large)?;
+        let id = Id::of(key);
+        let route =
+            call!(self.caller, Operation::Lookup(Lookup { target: id }), self.deadline() => Route)?;
+        Ok(Route { id, owner: route.owner, replicas: route.replicas, path: route.path })
+    }
+
+    /// The state of the node that this handle talks to.
+    pub async fn status(&self) -> Result<Status, Error> {
+        call!(self.caller, Operation::Status(GetStatus {}), self.deadline() => Status)
+            .map(Status::from_wire)
+    }
+
+    /// Visits every member, has each mend its copies, and tells whether the ring is settled.
+    pub async fn ring(&self) -> Result<Ring, Error> {
+        self.census(self.deadline()).await
+    }
+
+    /// Waits, for the handle's timeout, until the ring is [settled](Ring::is_settled), and has
+    /// exactly `members` members if that is given. It keeps trying while no node can be reached.
+    pub async fn wait_until_settled(&self, members: Option<usize>) -> Result<Ring, Error> {
+        let deadline = self.deadline();
+        loop {
+            let obstacle = match self.census(deadline).await {
+                Ok(Ring { unsettled: Some(why), .. }) => why,
+                Ok(ring) => match members.filter(|wanted| *wanted != ring.members.len()) {
+                    Some(wanted) => format!("its size is {}, not {wanted}", ring.members.len()),
+                    None => return Ok(ring),
+                },
+                Err(error) => error.to_string(),
+            };
+            // A last try with too little time would only report that it ran out.
+            if Instant::now() + SETTLE_POLL * 4 >= deadline {
+                return Err(Error::unavailable(format!(
+                    "the ring did not settle in time: {obstacle}"
+                )));
+            }
+            tokio::time::sleep(SETTLE_POLL).await;
+        }
+    }
+
+    /// Has the node that this handle talks to hand over its data and stop, for good. If this times
+    /// out, the node carries on handing over. The last node of a ring refuses.
+    pub async fn leave(&self) -> Result<(), Error> {
+        call!(self.caller, Operation::Leave(Leave {}), self.deadline() => Done).map(drop)
+    }
+
+    /// Checks all sizes, and then sends `change` in as many writes as it needs.
+    pub(crate) async fn write(&self, mut change: Change) -> Result<Receipt, Error> {
+        limits::check_key(&change.key).map_err(Error::too_large)?;
+        let mut values = change.insert.iter().chain(&change.remove);
+        values.try_for_each(|value| limits::check_value(value)).map_err(Error::too_large)?;
+
+        let mut total = Receipt { changed: 0, copies: usize::MAX };
+        loop {
+            let (insert, remove) =
+                (take_one_write(&mut change.insert), take_one_write(&mut change.remove));
+            let part = Change { key: change.key.clone(), insert, remove, ..change };
+            let receipt = call!(self.caller, Operation::Change(part), self.deadline() => Receipt)?;
+            total.changed = total.changed.saturating_add(receipt.changed);
+            total.copies = total.copies.min(receipt.copies as usize);
+            if change.insert.is_empty() && change.remove.is_empty() {
+                return Ok(total);
+            }
+        }
+    }
+
+    async fn census(&self, deadline: Instant) -> Result<Ring, Error> {
+        call!(self.caller, Operation::Census(Census {}), deadline => Members).map(Ring::from_wire)
+    }
+
+    /// Asks for page after page about `key`, which may be a prefix.
+    fn sets<F>(
+        &self,
+        key: Bytes,
+        page: F,
+    ) -> stream::BoxStream<'static, Result<listing::Set, Error>>
+    where
+        F: Fn(Bytes, Option<Position>) -> Operation + Send + 'static,
+    {
+        if let Err(too_large) = limits::check_key(&key) {
+            return stream::iter([Err(Error::too_large(too_large))]).boxed();
+        }
+        let first = page(key.clone(), None);
+        let pages = stream::try_unfold(
+            (self.clone(), key, page, Some(first)),
+            |(handle, key, page, question)| async move {
+                let Some(question) = question else { return Ok::<_, Error>(None) };
+                let Listing { sets, next } =
+                    call!(handle.caller, question, handle.deadline() => Listing)?;
+                let question = next.map(|next| page(key.clone(), Some(next)));
+                Ok(Some((stream::iter(sets).map(Ok), (handle, key, page, question))))
+            },
+        );
+        pages.try_flatten().boxed()
+    }
+
+    fn deadline(&self) -> Instant {
+        deadline_in(self.timeout)
+    }
+}
+
+fn entries(
+    sets: impl Stream<Item = Result<listing::Set, Error>>,
+) -> impl Stream<Item = Result<Entry, Error>> {
+    let entries_of = |listing::Set { key, values }| {
+        stream::iter(values).map(move |listing::Value { bytes, expires_at_ms }| {
+            let expires_at =
+                expires_at_ms.map(|ms| Duration::from_millis(ms.min(limits::MAX_EXPIRY_MS)));
+            Ok(Entry {
+                key: key.clone(),
+                value: bytes,
+                expires_at: expires_at.map(|it| SystemTime::UNIX_EPOCH + it),
+            })
+        })
+    };
+    sets.map_ok(entries_of).try_flatten()
+}
+
+/// Takes as many of `values` as one write may carry.
+fn take_one_write(values: &mut Vec<Bytes>) -> Vec<Bytes> {
+    let mut bytes = 0;
+    let fitting = values.iter().rev().take(MAX_VALUES_PER_WRITE).take_while(|value| {
+        bytes += value.len();
+        bytes <= MAX_VALUE_BYTES
+    });
+    values.split_off(values.len() - fitting.count())
+}
+
+fn copy(bytes: impl AsRef<[u8]>) -> Bytes {
+    Bytes::copy_from_slice(bytes.as_ref())
+}

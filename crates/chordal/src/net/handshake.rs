@@ -1,0 +1,129 @@
+//! The hello that opens every connection.
+
+use std::io;
+use std::time::Duration;
+
+use chordal_core::limits::MAX_FRAME_BYTES;
+use chordal_core::wire::peer::{Credentials, Hello};
+use futures_util::{SinkExt, StreamExt};
+use tokio::time::timeout;
+
+use super::Transport;
+use super::frames::{Incoming, Outgoing, framed};
+use super::transport::{Reader, Writer};
+
+const PROTOCOL: &str = "chordal";
+const VERSION: u32 = 1;
+/// Until it has said hello, a stranger gets little memory and little time.
+const MAX_HELLO_BYTES: usize = 4096;
+pub(super) const HELLO_TIME: Duration = Duration::from_secs(5);
+
+pub(super) struct Connection {
+    pub incoming: Incoming,
+    pub outgoing: Outgoing,
+    /// The node at the other end. Absent if it is a client.
+    pub node: Option<Credentials>,
+}
+
+/// Why there is no connection. It reads as the end of a sentence about the address.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum DialError {
+    #[error("nothing is listening there")]
+    Vacant,
+    #[error("it did not answer in time")]
+    Silent,
+    #[error("what is listening there is not a Chordal node")]
+    Foreign,
+    #[error("{0}")]
+    Mismatch(String),
+    #[error("{0}")]
+    Io(io::Error),
+}
+
+impl From<io::Error> for DialError {
+    fn from(error: io::Error) -> DialError {
+        match error.kind() {
+            io::ErrorKind::ConnectionRefused => DialError::Vacant,
+            io::ErrorKind::InvalidData => DialError::Foreign,
+            _ => DialError::Io(error),
+        }
+    }
+}
+
+/// Connects to a node, as the node `me` or else as a client.
+pub(super) async fn dial(
+    transport: &Transport,
+    address: &str,
+    me: Option<&Credentials>,
+    time: Duration,
+) -> Result<Connection, DialError> {
+    let connect = async {
+        let (mut incoming, mut outgoing) =
+            framed(transport.connect(address).await?, MAX_HELLO_BYTES);
+        outgoing.send(hello(me)).await?;
+        let theirs = read_hello(&mut incoming).await?;
+        theirs.node.as_ref().ok_or(DialError::Foreign)?;
+        agree(me, theirs, incoming, outgoing)
+    };
+    timeout(time, connect).await.unwrap_or(Err(DialError::Silent))
+}
+
+/// Answers a dialler. Even a mismatched one hears our hello, so that it can say what is wrong.
+pub(super) async fn greet(
+    stream: (Reader, Writer),
+    me: &Credentials,
+) -> Result<Connection, DialError> {
+    let accept = async {
+        let (mut incoming, mut outgoing) = framed(stream, MAX_HELLO_BYTES);
+        let theirs = read_hello(&mut incoming).await?;
+        outgoing.send(hello(Some(me))).await?;
+        agree(Some(me), theirs, incoming, outgoing)
+    };
+    timeout(HELLO_TIME, accept).await.unwrap_or(Err(DialError::Silent))
+}
+
+fn hello(me: Option<&Credentials>) -> Hello {
+    Hello {
+        protocol: PROTOCOL.into(),
+        oldest_version: VERSION,
+        newest_version: VERSION,
+        node: me.cloned(),
+    }
+}
+
+async fn read_hello(incoming: &mut Incoming) -> Result<Hello, DialError> {
+    let closed =
+        || io::Error::new(io::ErrorKind::UnexpectedEof, "it hung up without a Chordal hello");
+    let hello: Hello = incoming.messages().next().await.ok_or_else(closed)??;
+    if hello.protocol == PROTOCOL { Ok(hello) } else { Err(DialError::Foreign) }
+}
+
+fn agree(
+    me: Option<&Credentials>,
+    theirs: Hello,
+    mut incoming: Incoming,
+    outgoing: Outgoing,
+) -> Result<Connection, DialError> {
+    let Hello { oldest_version: oldest, newest_version: newest, node, .. } = theirs;
+    if !(oldest..=newest).contains(&VERSION) {
+        return Err(DialError::Mismatch(format!(
+            "it speaks protocol versions {oldest} to {newest}, not {VERSION}"
+        )));
+    }
+    if let (Some(me), Some(node)) = (me, &node) {
+        if node.ring != me.ring {
+            return Err(DialError::Mismatch(format!(
+                "its ring is named {:?}, not {:?}",
+                node.ring, me.ring
+            )));
+        }
+        if node.copies != me.copies {
+            return Err(DialError::Mismatch(format!(
+                "its ring keeps {} copies, not {}",
+                node.copies, me.copies
+            )));
+        }
+    }
+    incoming.allow(MAX_FRAME_BYTES);
+    Ok(Connection { incoming, outgoing, node })
+}

@@ -1,0 +1,68 @@
+//! A network inside the process. It carries the same frames as TCP does.
+
+use std::collections::HashMap;
+use std::io::{self, ErrorKind};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tokio::io::DuplexStream;
+use tokio::sync::mpsc;
+
+use super::Transport;
+use super::transport::{Reader, Writer};
+use crate::Handle;
+
+const PIPE_BYTES: usize = 64 << 10;
+const BACKLOG: usize = 128;
+
+/// A network for nodes in one process, which needs no ports. Clones are the same network.
+///
+/// See [`NodeBuilder::in_process`](crate::NodeBuilder::in_process).
+#[derive(Clone, Debug, Default)]
+pub struct LocalNetwork(Arc<Mutex<HashMap<String, mpsc::Sender<DuplexStream>>>>);
+
+pub(crate) struct LocalListener(mpsc::Receiver<DuplexStream>);
+
+impl LocalNetwork {
+    /// A network with nobody on it.
+    pub fn new() -> LocalNetwork {
+        LocalNetwork::default()
+    }
+
+    /// Like [`Handle::remote`], for the nodes with these names on this network.
+    pub fn client(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Handle {
+        Handle::new(super::client(Transport::Local(self.clone()), names))
+    }
+
+    pub(super) fn listen(&self, name: &str) -> io::Result<LocalListener> {
+        let mut listeners = self.listeners();
+        listeners.retain(|_, listener| !listener.is_closed());
+        if listeners.contains_key(name) {
+            return Err(ErrorKind::AddrInUse.into());
+        }
+        let (sender, receiver) = mpsc::channel(BACKLOG);
+        listeners.insert(name.into(), sender);
+        Ok(LocalListener(receiver))
+    }
+
+    pub(super) async fn connect(&self, name: &str) -> io::Result<(Reader, Writer)> {
+        let listener = self.listeners().get(name).cloned().ok_or(ErrorKind::ConnectionRefused)?;
+        let (near, far) = tokio::io::duplex(PIPE_BYTES);
+        listener.send(far).await.map_err(|_| ErrorKind::ConnectionRefused)?;
+        Ok(split(near))
+    }
+
+    fn listeners(&self) -> MutexGuard<'_, HashMap<String, mpsc::Sender<DuplexStream>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl LocalListener {
+    pub(super) async fn accept(&mut self) -> io::Result<(Reader, Writer)> {
+        self.0.recv().await.map(split).ok_or_else(|| ErrorKind::NotConnected.into())
+    }
+}
+
+fn split(stream: DuplexStream) -> (Reader, Writer) {
+    let (reader, writer) = tokio::io::split(stream);
+    (Box::new(reader), Box::new(writer))
+}
