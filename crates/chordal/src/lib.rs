@@ -42,3 +42,7 @@ pub use insert::Insert;
 pub use net::LocalNetwork;
 pub use node::Node;
 pub use report::{Entry, Member, Receipt, Ring, Route, Status};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct ReadmeCompiles;

@@ -10,7 +10,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, anyhow};
 use chordal::Handle;
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 use serde_json::json;
 use tokio::sync::{Semaphore, mpsc};
 
@@ -48,14 +48,13 @@ pub async fn run(args: Import) -> Result<()> {
 
     let room = Semaphore::new(BYTES_IN_FLIGHT);
     let runs = stream::poll_fn(|cx| chunks.poll_recv(cx)).flat_map(stream::iter);
-    // In order, so that an error comes only after all the rows before it have been stored.
     let admitted = runs.then(async |run: Result<Run>| {
-        let room = room.acquire_many(run.as_ref().map_or(0, |run| run.bytes as u32)).await;
-        let stored = store(&handle, run);
-        async move { (stored.await, room).0 }
+        (room.acquire_many(run.as_ref().map_or(0, |run| run.bytes as u32)).await, run)
     });
+    let writes = admitted.map(|(room, run)| store(&handle, run).inspect(|_| drop(room)));
     let mut imported = 0;
-    let counting = admitted.buffered(WRITES_IN_FLIGHT).try_for_each(|rows| {
+    // In order, so that an error comes only after all the rows before it have been stored.
+    let counting = writes.buffered(WRITES_IN_FLIGHT).try_for_each(|rows| {
         imported += rows;
         bar.set_message(count(imported, "row"));
         std::future::ready(Ok(()))
