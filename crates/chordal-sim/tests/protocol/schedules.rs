@@ -60,6 +60,41 @@ fn a_joiner_does_not_count_until_it_has_synced() {
 }
 
 #[test]
+fn a_joiner_syncs_only_after_the_former_holders_have_stopped_accepting_the_old_set() {
+    schedule(|sim, key| {
+        sim.network.block(|_, to, message| [B, C].contains(&to) && !message.is_bulk());
+        let j = join_at(sim, 5);
+        sim.run_for(seconds(1) / 2);
+        // B and C still believe in {A, B, C}, and are a majority of it.
+        sim.client(C).insert(key, "v").unwrap();
+        assert!(!has_key(sim, A, key));
+
+        sim.network.heal();
+        starve(sim, A);
+        mute_reads(sim, B);
+        assert_eq!(sim.client(j).get(key).unwrap(), ["v"]);
+    });
+}
+
+#[test]
+fn a_joiner_that_has_not_synced_cannot_vouch_that_a_write_is_the_latest() {
+    schedule(|sim, key| {
+        starve(sim, A);
+        sim.set_clock_error(4, 3600);
+        sim.client(4).insert(key, "v").unwrap();
+        sim.network.heal();
+        // Only A and the joiner will hear of the delete, and neither knows the insert's stamp.
+        sim.network.block(|_, to, message| match store_kind(message) {
+            Some(Store::Write(_)) => to == B,
+            kind => matches!(kind, Some(Store::Fetched(_))),
+        });
+        join_at(sim, 5);
+        await_lists(sim);
+        assert_eq!(sim.client(FAR).delete(key).unwrap_err().kind, Kind::Unknown);
+    });
+}
+
+#[test]
 fn joiners_sync_with_every_former_holder_however_far_it_has_been_pushed() {
     schedule(|sim, key| {
         starve(sim, A);
