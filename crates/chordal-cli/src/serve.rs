@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use chordal::Node;
@@ -12,8 +13,11 @@ use crate::args::{self, DEFAULT_NODE, IdChoice};
 use crate::inspect;
 use crate::output::{count, print, printable};
 
+const JOIN_REMINDER: Duration = Duration::from_secs(10);
+
 pub async fn node(args: args::Node) -> Result<()> {
     start_logging(Level::INFO);
+    allow_many_files();
     let interrupted = interruption()?;
     let mut builder = Node::builder()
         .listen(&args.listen)
@@ -33,8 +37,19 @@ pub async fn node(args: args::Node) -> Result<()> {
         builder = builder.data(args.data.unwrap_or_else(|| Path::new("chordal-data").join(port)));
     }
     let node = builder.start().await?;
-    tracing::info!("{} is listening", node.peer());
-    run_until_stopped(vec![node], interrupted, async |_| Ok(())).await
+    tracing::info!("{} is listening on {}", node.peer(), args.listen.escape_debug());
+    run_until_stopped(vec![node], interrupted, async |nodes| {
+        while tokio::time::timeout(JOIN_REMINDER, try_join_all(nodes.iter().map(Node::joined)))
+            .await
+            .is_err()
+        {
+            tracing::warn!(
+                "not in a ring yet: it needs a member among --join that can reach its address"
+            );
+        }
+        Ok(())
+    })
+    .await
 }
 
 pub async fn up(args: args::Up) -> Result<()> {
@@ -43,11 +58,13 @@ pub async fn up(args: args::Up) -> Result<()> {
     let last =
         args.port.checked_add(args.nodes - 1).context("the nodes' ports would go past 65535")?;
     let ports = args.port..=last;
-    // Its nodes would wait for the one that is left out, and some keys might have no copy at all.
-    let next = args.data.join((u32::from(last) + 1).to_string());
+    // Both ends of every connection are in this process.
+    let needed = u64::from(args.nodes) * (3 * u64::from(args.nodes - 1).min(100) + 24);
+    let allowed = allow_many_files();
     ensure!(
-        args.memory || !next.exists(),
-        "{next:?} is the data of a further node: raise --nodes, or choose other --data"
+        needed <= allowed,
+        "{} need about {needed} open files, and the limit is {allowed}: lower --nodes, or raise ulimit -n",
+        count(args.nodes.into(), "node")
     );
 
     let addresses: Vec<String> = ports.clone().map(|port| format!("127.0.0.1:{port}")).collect();
@@ -120,6 +137,11 @@ fn interruption() -> io::Result<impl Future<Output = ()>> {
 #[cfg(not(unix))]
 fn interruption() -> io::Result<impl Future<Output = ()>> {
     Ok(async { _ = tokio::signal::ctrl_c().await })
+}
+
+/// Raises the limit on open files as far as it may, and returns it.
+fn allow_many_files() -> u64 {
+    rlimit::increase_nofile_limit(1 << 20).unwrap_or(u64::MAX)
 }
 
 /// Logs to standard error, at the level in `CHORDAL_LOG` if there is one.

@@ -213,7 +213,7 @@ impl Node {
     fn spread(&mut self, news: News) {
         let Node { cx, ring, routing, store, .. } = self;
         match news {
-            News::Founded => store.founded(),
+            News::Founded => store.founded(cx),
             News::Displaced => store.displaced(cx),
             News::Changed => {
                 routing.ring_changed(cx, ring);

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 
 use crate::call::{Caller, call, deadline_in};
 use crate::net::{self, Transport};
-use crate::{Entry, Error, Id, Insert, Receipt, Ring, Route, Status};
+use crate::{Entry, Error, ErrorKind, Id, Insert, Receipt, Ring, Route, Status};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const SETTLE_POLL: Duration = Duration::from_millis(50);
@@ -182,6 +182,7 @@ impl Handle {
                     Some(wanted) => format!("its size is {}, not {wanted}", ring.members.len()),
                     None => return Ok(ring),
                 },
+                Err(error) if error.kind() == ErrorKind::Refused => return Err(error),
                 Err(error) => error.to_string(),
             };
             // A last try with too little time would only report that it ran out.

@@ -20,6 +20,11 @@ impl<R: Read> Lines<R> {
         Lines { input: BufReader::with_capacity(64 << 10, text), number: 0 }
     }
 
+    /// Whether the next line would have to be waited for.
+    pub fn is_drained(&self) -> bool {
+        self.input.buffer().trim_ascii().is_empty()
+    }
+
     /// The next line, with its LF, CRLF or CR.
     pub fn next(&mut self) -> Result<Option<String>> {
         let number = self.number + 1;

@@ -114,7 +114,7 @@ fn read_runs(mut rows: Rows<impl Read>, chunks: &mpsc::Sender<Vec<Result<Run>>>)
             })),
         }
         bytes += size;
-        if chunk.len() == RUNS_PER_CHUNK || bytes >= RUN_BYTES {
+        if chunk.len() == RUNS_PER_CHUNK || bytes >= RUN_BYTES || rows.is_drained() {
             bytes = 0;
             if chunks.blocking_send(std::mem::take(&mut chunk)).is_err() {
                 return;

@@ -81,6 +81,11 @@ impl<R: Read> Rows<R> {
         )
     }
 
+    /// Whether the next row would have to be waited for.
+    pub fn is_drained(&self) -> bool {
+        self.lines.is_drained()
+    }
+
     fn parse(&mut self, text: String, line: u64) -> Result<Option<Row>> {
         if text.trim().is_empty() {
             return Ok(None);
@@ -186,7 +191,8 @@ mod tests {
             .encode_utf16()
             .flat_map(u16::to_le_bytes)
             .collect();
-        let files: [&[u8]; 11] = [
+        let files: [&[u8]; 12] = [
+            b"key, value\na, 1\nb, \"x, y; z\" \n",
             b"key,value\na,1\nb,\"x, y; z\"\n",
             b"key;value\na;1\nb;\"x, y; z\"",
             b"key\tvalue\na\t1\nb\tx, y; z\n",
@@ -215,7 +221,9 @@ mod tests {
     #[test]
     fn a_bad_row_is_named_by_its_line() {
         let long_key = format!("key,value\n{},v\n", "k".repeat(MAX_KEY_BYTES + 1));
-        let cases: [(&[u8], &str); 12] = [
+        let cases: [(&[u8], &str); 14] = [
+            (b"key,value\na,\"b\nc,d\ne,\"f\"\n", "line 2: text follows a closing quote"),
+            (b"key\tvalue\na\t\"Hello\" she said\n", "line 2: text follows a closing quote"),
             (b"key,value\na,1\nb\n", "line 3: it has only 1 of"),
             (b"key,value\na,1,5\n", "line 2: it has 3 cells"),
             (b"key,value\n,1\n", "line 2: its key is empty"),

@@ -3,16 +3,15 @@
 use std::io::Read;
 
 use anyhow::{Result, bail, ensure};
-use csv_core::{ReadRecordResult, ReaderBuilder};
 
 use super::lines::{Lines, MAX_ROW_BYTES};
 use super::rows::{Cells, Columns, EXPIRY, is_named};
 
-const SEPARATORS: [u8; 4] = *b",;\t|";
+const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
 
 /// The layout that a header gives.
 pub struct Table {
-    splitter: Box<Splitter>,
+    splitter: Splitter,
     width: usize,
     key: usize,
     value: usize,
@@ -25,8 +24,8 @@ impl Table {
     /// Fails if the line is a header but names a column twice.
     pub fn from_header(line: &str, columns: &Columns) -> Result<Option<Table>> {
         for separator in SEPARATORS {
-            let mut splitter = Box::new(Splitter::new(separator));
-            let Some(names) = splitter.feed(line) else { continue };
+            let mut splitter = Splitter::new(separator);
+            let Ok(Some(names)) = splitter.feed(line) else { continue };
             let places = |wanted: &str| {
                 (0..names.len())
                     .filter(|index| is_named(&names[*index], wanted))
@@ -37,6 +36,7 @@ impl Table {
                 (&[key], &[value]) => {
                     let is_padded =
                         [key, value].iter().any(|index| names[*index].trim() != names[*index]);
+                    splitter.is_padded = is_padded || line.contains(&format!("{separator} \""));
                     let expiry = places(EXPIRY).first().copied();
                     return Ok(Some(Table {
                         splitter,
@@ -57,7 +57,7 @@ impl Table {
     /// `None` if all its cells are empty.
     pub fn row(&mut self, mut line: String, lines: &mut Lines<impl Read>) -> Result<Option<Cells>> {
         let mut cells = loop {
-            if let Some(cells) = self.splitter.feed(&line) {
+            if let Some(cells) = self.splitter.feed(&line)? {
                 break cells;
             }
             match lines.next()?.filter(|_| self.splitter.length <= MAX_ROW_BYTES) {
@@ -90,53 +90,76 @@ impl Table {
     }
 }
 
-/// Takes a line at a time, so that rows have exact line numbers and an open quote is noticed.
+/// Splits a line at a time, so that rows have exact line numbers. It is stricter than the usual CSV
+/// readers, which let a stray quote swallow the rows after it.
 struct Splitter {
-    reader: csv_core::Reader,
-    /// The cells so far, end to end, and where each ends.
-    text: Vec<u8>,
-    ends: Vec<usize>,
+    separator: char,
+    /// Whether spaces may stand before an opening quote.
+    is_padded: bool,
+    cells: Vec<String>,
+    cell: String,
+    state: State,
     length: usize,
-    cells: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Plain,
+    Quoted,
+    /// Just after a quote inside quotes: it ends them, unless another follows.
+    Quote,
+    Closed,
 }
 
 impl Splitter {
-    fn new(separator: u8) -> Splitter {
-        let reader = ReaderBuilder::new().delimiter(separator).build();
-        Splitter { reader, text: vec![0; 256], ends: vec![0; 16], length: 0, cells: 0 }
+    fn new(separator: char) -> Splitter {
+        Splitter {
+            separator,
+            is_padded: true,
+            cells: Vec::new(),
+            cell: String::new(),
+            state: State::Plain,
+            length: 0,
+        }
     }
 
     /// The cells of the row, if this line ends it.
-    fn feed(&mut self, line: &str) -> Option<Vec<String>> {
-        // The last line of a file may lack an end of its own.
-        for mut input in [line.as_bytes(), if line.ends_with(['\r', '\n']) { b"" } else { b"\n" }] {
-            while !input.is_empty() {
-                let (result, read, written, ended) = self.reader.read_record(
-                    input,
-                    &mut self.text[self.length..],
-                    &mut self.ends[self.cells..],
-                );
-                input = &input[read..];
-                self.length += written;
-                self.cells += ended;
-                match result {
-                    ReadRecordResult::OutputFull => self.text.resize(self.text.len() * 2, 0),
-                    ReadRecordResult::OutputEndsFull => self.ends.resize(self.ends.len() * 2, 0),
-                    ReadRecordResult::Record => return Some(self.take_cells()),
-                    ReadRecordResult::InputEmpty | ReadRecordResult::End => {}
+    fn feed(&mut self, line: &str) -> Result<Option<Vec<String>>> {
+        self.length += line.len();
+        for character in line.chars() {
+            self.state = match (self.state, character) {
+                (State::Quoted, '"') => State::Quote,
+                (State::Quoted, _) | (State::Quote, '"') => {
+                    self.cell.push(character);
+                    State::Quoted
                 }
-            }
+                (_, '\r' | '\n') => break,
+                _ if character == self.separator => {
+                    self.cells.push(std::mem::take(&mut self.cell));
+                    State::Plain
+                }
+                (State::Plain, '"')
+                    if self.cell.is_empty()
+                        || (self.is_padded && self.cell.bytes().all(|it| it == b' ')) =>
+                {
+                    self.cell.clear();
+                    State::Quoted
+                }
+                (State::Plain, _) => {
+                    self.cell.push(character);
+                    State::Plain
+                }
+                (_, ' ') => State::Closed,
+                _ => bail!(
+                    "text follows a closing quote; quote the whole cell, and double the quotes inside it"
+                ),
+            };
         }
-        None
-    }
-
-    fn take_cells(&mut self) -> Vec<String> {
-        let ends = &self.ends[..std::mem::take(&mut self.cells)];
-        self.length = 0;
-        let starts = [&0].into_iter().chain(ends);
-        starts
-            .zip(ends)
-            .map(|(start, end)| String::from_utf8_lossy(&self.text[*start..*end]).into())
-            .collect()
+        if self.state == State::Quoted {
+            return Ok(None);
+        }
+        self.cells.push(std::mem::take(&mut self.cell));
+        (self.state, self.length) = (State::Plain, 0);
+        Ok(Some(std::mem::take(&mut self.cells)))
     }
 }

@@ -85,6 +85,22 @@ impl Contacts {
         self.knock_soon(cx);
     }
 
+    pub fn all_missing(&self) -> Vec<Peer> {
+        self.remembered.iter().filter(|it| it.missing).map(|it| it.peer.clone()).collect()
+    }
+
+    /// Takes over the search for nodes that a departing one was missing.
+    pub fn inherit(&mut self, cx: &Context, missing: Vec<Peer>) {
+        for peer in missing {
+            let is_new =
+                peer.id != cx.me.id && self.remembered.iter().all(|it| it.peer.id != peer.id);
+            if is_new && self.remembered.len() < 2 * (cx.config.list_length + PAST_PEERS) {
+                self.remembered.push(Remembered { peer, missing: true });
+                self.unsaved = true;
+            }
+        }
+    }
+
     pub fn answered(&mut self, peer: &Peer) {
         self.set_missing(peer, false);
     }

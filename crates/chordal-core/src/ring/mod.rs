@@ -105,9 +105,10 @@ impl Ring {
     pub fn receive(&mut self, cx: &mut Context, from: Peer, message: Kind) {
         match (&mut self.phase, message) {
             (_, Kind::Knock(_)) => cx.send(&from, Welcome { phase: self.own_phase().into() }),
-            (_, Kind::Goodbye(_)) => {
+            (_, Kind::Goodbye(Goodbye { missing })) => {
                 self.unreachable(cx, &from);
                 self.contacts.forget(&from);
+                self.contacts.inherit(cx, missing);
             }
 
             (Phase::Joining(_), Kind::Welcome(_)) if from.id == cx.me.id && from != cx.me => {
@@ -136,7 +137,7 @@ impl Ring {
             (Phase::Member(member), Kind::Notify(_)) => member.notified(cx, from),
             (Phase::Member(member), Kind::Introduce(it)) => member.introduced(cx, it.peer),
 
-            (Phase::Departed, Kind::Ask(_) | Kind::Notify(_)) => cx.send(&from, Goodbye {}),
+            (Phase::Departed, Kind::Ask(_) | Kind::Notify(_)) => cx.send(&from, Goodbye::default()),
             (Phase::Joining(_) | Phase::Departed, _) => {}
         }
         self.pass_on_changes(cx);
@@ -163,7 +164,7 @@ impl Ring {
     /// Steps out of the ring, and tells the neighbours.
     pub fn leave(&mut self, cx: &mut Context) {
         for peer in self.around().into_iter().flat_map(Neighbourhood::others) {
-            cx.send(peer, Goodbye {});
+            cx.send(peer, Goodbye { missing: self.contacts.all_missing() });
         }
         self.phase = Phase::Departed;
         self.news.push_back(News::Changed);

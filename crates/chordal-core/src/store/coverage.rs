@@ -15,6 +15,8 @@ const MAX_FELLOWS: usize = 32;
 
 pub(super) struct Coverage {
     claims: ArcMap<Claim>,
+    /// Tells rings apart that were founded separately under one name.
+    pub origin: Option<u64>,
     unsaved: bool,
 }
 
@@ -30,12 +32,12 @@ impl Coverage {
     /// After a restart a node holds what it held, and covers nothing.
     pub fn load(cx: &Context) -> Fallible<Coverage> {
         let mut claims = ArcMap::new(Claim::default());
-        for Held { arc, fellows } in
-            cx.disk.get::<disk::Coverage>(&layout::COVERAGE)?.unwrap_or_default().held
-        {
+        let disk::Coverage { held, origin } = cx.disk.get(&layout::COVERAGE)?.unwrap_or_default();
+        let origin = origin.filter(|_| !held.is_empty());
+        for Held { arc, fellows } in held {
             claims.update(arc, |claim| claim.fellows = Some(fellows.clone()));
         }
-        Ok(Coverage { claims, unsaved: false })
+        Ok(Coverage { claims, origin, unsaved: false })
     }
 
     pub fn save_changes(&mut self, cx: &mut Context) {
@@ -43,7 +45,10 @@ impl Coverage {
             let pieces = self.claims.within(IdArc::WHOLE);
             let held = pieces
                 .filter_map(|(arc, claim)| Some(Held { arc, fellows: claim.fellows.clone()? }));
-            cx.disk.put(layout::COVERAGE, &disk::Coverage { held: held.collect() });
+            cx.disk.put(
+                layout::COVERAGE,
+                &disk::Coverage { held: held.collect(), origin: self.origin },
+            );
         }
     }
 

@@ -115,7 +115,7 @@ impl Gains {
         pulls: &mut Pulls,
     ) -> Fallible<bool> {
         for gain in &mut self.0 {
-            gain.survey(cx);
+            gain.survey(cx, replica);
             gain.pull_next(cx, replica, pulls)?;
         }
         let before = self.0.len();
@@ -169,11 +169,12 @@ impl Gain {
         self.candidates.iter_mut().find(|it| it.peer == *peer && it.silent_for.is_some())
     }
 
-    fn survey(&mut self, cx: &mut Context) {
+    fn survey(&mut self, cx: &mut Context, replica: &Replica) {
         if self.due > cx.now {
             return;
         }
         self.due = Time::NEVER;
+        let origin = replica.coverage.origin.filter(|_| !replica.rows.is_empty());
         for Candidate { peer, silent_for } in &mut self.candidates {
             // A silent member of the set is the ring's to drop, and then this gain starts afresh.
             let is_member = self.segment.replicas.contains(peer);
@@ -182,7 +183,10 @@ impl Gain {
             if let Some(time) = silent_for {
                 *time += self.pause;
                 self.due = cx.now + self.pause;
-                cx.send(peer, Survey { token: self.token, arc: self.arc, set: self.segment.set() });
+                cx.send(
+                    peer,
+                    Survey { token: self.token, arc: self.arc, set: self.segment.set(), origin },
+                );
             }
         }
         self.pause = (self.pause * 4).min(cx.config.timing.retry);

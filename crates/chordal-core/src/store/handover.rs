@@ -1,8 +1,7 @@
 //! Handing over: a node offers what it no longer keeps to those who do, and drops it only once
 //! every one of them has it on disk. Leaving is handing over everything.
 
-use std::time::Duration;
-
+use super::garbage::ERASE_PAUSE;
 use super::replica::Replica;
 use super::{Fallible, Wanted};
 use crate::context::Context;
@@ -12,8 +11,6 @@ use crate::wire::store::{Offer, Segment};
 use crate::{Id, IdArc, Peer, Time};
 
 const MAX_TRANSFERS: usize = 64;
-/// Between steps of erasing, to let requests and the disk get on.
-const ERASE_PAUSE: Duration = Duration::from_millis(5);
 
 pub(super) struct Handover {
     /// The ids that this node does not keep.

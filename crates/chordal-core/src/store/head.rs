@@ -26,22 +26,50 @@ impl Head {
         if self.permanent > 0 { u64::MAX } else { self.last_expiry_ms }
     }
 
-    pub(super) fn count_in(&mut self, entry: &Entry) {
-        self.entry_digests = self.entry_digests.wrapping_add(digest(entry));
-        self.permanent += u64::from(is_permanent(entry));
-        self.last_expiry_ms = self.last_expiry_ms.max(expiry_ms(entry));
+    /// How many values are visible. If only some of those with a lifetime have expired, all count.
+    pub(super) fn visible_at_most(&self, wall_ms: u64) -> u64 {
+        self.permanent + if wall_ms < self.last_expiry_ms { self.expiring } else { 0 }
     }
 
-    /// `last_expiry_ms` cannot be undone this way: the caller finds it again if it must.
+    pub(super) fn count_in(&mut self, entry: &Entry) {
+        self.entry_digests = self.entry_digests.wrapping_add(digest(entry));
+        self.entries += 1;
+        self.permanent += u64::from(is_permanent(entry));
+        self.expiring += u64::from(expiry_ms(entry).is_some());
+        self.note_expiry(entry);
+    }
+
     pub(super) fn count_out(&mut self, entry: &Entry) {
+        let less = |count: &mut u64, applies: bool| *count = count.saturating_sub(applies.into());
         self.entry_digests = self.entry_digests.wrapping_sub(digest(entry));
-        self.permanent = self.permanent.saturating_sub(is_permanent(entry).into());
+        less(&mut self.entries, true);
+        less(&mut self.permanent, is_permanent(entry));
+        less(&mut self.expiring, expiry_ms(entry).is_some());
+        less(&mut self.expiring_last, expiry_ms(entry) == Some(self.last_expiry_ms));
+    }
+
+    /// Whether all the values that were to expire last are gone. If so it forgets that time, and
+    /// the caller must [note](Self::note_expiry) the entries that remain.
+    pub(super) fn must_find_last_expiry(&mut self) -> bool {
+        if self.expiring_last == 0 {
+            self.last_expiry_ms = 0;
+        }
+        self.expiring_last == 0 && self.expiring > 0
+    }
+
+    pub(super) fn note_expiry(&mut self, entry: &Entry) {
+        match expiry_ms(entry) {
+            Some(at_ms) if at_ms > self.last_expiry_ms => {
+                (self.last_expiry_ms, self.expiring_last) = (at_ms, 1)
+            }
+            Some(at_ms) if at_ms == self.last_expiry_ms => self.expiring_last += 1,
+            _ => {}
+        }
     }
 }
 
-/// When a value with a lifetime expires; 0 for other entries.
-pub(super) fn expiry_ms(entry: &Entry) -> u64 {
-    if is_permanent(entry) { 0 } else { entry.visible_until_ms() }
+fn expiry_ms(entry: &Entry) -> Option<u64> {
+    (entry.value.is_some() && !is_permanent(entry)).then(|| entry.visible_until_ms())
 }
 
 fn is_permanent(entry: &Entry) -> bool {

@@ -1,12 +1,14 @@
 //! The keys of the store's rows, as `proto/disk.proto` sets them out.
 
-use bytes::{BufMut, Bytes};
+use bytes::Bytes;
 
 use crate::limits::MAX_KEY_BYTES;
 use crate::wire::store::Fingerprint;
 use crate::{Id, StorageError};
 
 pub(super) const COVERAGE: Bytes = Bytes::from_static(b"c");
+/// Where the garbage notes begin and end.
+pub(super) const GARBAGE: (&[u8], &[u8]) = (b"g", b"h");
 const HEAD: u8 = b'k';
 const VALUE: u8 = b'v';
 
@@ -26,22 +28,41 @@ pub(super) fn parse_head(row: &Bytes) -> Result<(Id, Bytes), StorageError> {
     Ok((Id::from_bytes(id), row.slice(21..)))
 }
 
-pub(super) fn value(id: Id, key: &[u8], fingerprint: Fingerprint) -> Bytes {
-    let Fingerprint { a, b, c, d } = fingerprint;
-    values_of(id, key, [a, b, c, d].map(u64::to_be_bytes).as_flattened())
-}
+/// The rows of one spilled set.
+#[derive(Clone)]
+pub(super) struct Values(Vec<u8>);
 
-/// Sorts just after all of the key's values.
-pub(super) fn after_values(id: Id, key: &[u8]) -> Bytes {
-    values_of(id, key, &[0xff; 33])
-}
+impl Values {
+    pub fn new(id: Id, key: &[u8], generation: u64) -> Values {
+        Values(
+            [&id.to_bytes()[..], &(key.len() as u16).to_be_bytes(), key, &generation.to_be_bytes()]
+                .concat(),
+        )
+    }
 
-fn values_of(id: Id, key: &[u8], suffix: &[u8]) -> Bytes {
-    let mut row = Vec::with_capacity(23 + key.len() + suffix.len());
-    row.put_u8(VALUE);
-    row.put_slice(&id.to_bytes());
-    row.put_u16(key.len() as u16);
-    row.put_slice(key);
-    row.put_slice(suffix);
-    row.into()
+    pub fn of_garbage_note(row: &[u8]) -> Values {
+        Values(row.get(1..).unwrap_or_default().into())
+    }
+
+    pub fn garbage_note(&self) -> Bytes {
+        [GARBAGE.0, &self.0].concat().into()
+    }
+
+    pub fn row(&self, fingerprint: Fingerprint) -> Bytes {
+        let Fingerprint { a, b, c, d } = fingerprint;
+        self.with([a, b, c, d].map(u64::to_be_bytes).as_flattened())
+    }
+
+    pub fn start(&self) -> Bytes {
+        self.with(&[])
+    }
+
+    /// Sorts just after all of them.
+    pub fn end(&self) -> Bytes {
+        self.with(&[0xff; 33])
+    }
+
+    fn with(&self, suffix: &[u8]) -> Bytes {
+        [&[VALUE], &self.0[..], suffix].concat().into()
+    }
 }

@@ -16,6 +16,7 @@ mod clock;
 mod coordinator;
 mod coverage;
 mod gain;
+mod garbage;
 mod handover;
 mod head;
 mod layout;
@@ -130,7 +131,7 @@ impl Store {
     }
 
     pub fn has_handed_over(&self) -> bool {
-        self.handover.is_done()
+        self.handover.is_done() && self.replica.rows.garbage.deadline() == Time::NEVER
     }
 
     pub fn has_nobody_to_hand_over_to(&self, cx: &Context) -> bool {
@@ -138,7 +139,8 @@ impl Store {
     }
 
     /// A new ring is empty, so its founder has all of it.
-    pub fn founded(&mut self) {
+    pub fn founded(&mut self, cx: &mut Context) {
+        self.replica.coverage.origin = Some(cx.random.u64(..));
         self.replica.coverage.cover(IdArc::WHOLE, &[]);
     }
 
@@ -179,14 +181,22 @@ impl Store {
             Kind::Write(write) => self.replica.write(cx, from, write)?,
             Kind::Read(read) => self.replica.read(cx, from, read)?,
             Kind::Mend(mend) => self.replica.mend(cx, &mend.records)?,
-            Kind::Survey(survey) => self.replica.survey(cx, from, survey),
+            Kind::Survey(survey) => {
+                if self.replica.yields_to(survey.origin) {
+                    self.displaced(cx);
+                }
+                self.replica.survey(cx, from, survey);
+            }
             Kind::Compare(compare) => self.replica.compare(cx, from, compare)?,
             Kind::Fetch(fetch) => self.replica.fetch(cx, from, fetch)?,
             Kind::Offer(offer) => self.offered(cx, from, offer)?,
 
             Kind::Written(written) => self.coordinator.written(cx, from, written),
             Kind::ReadAnswer(answer) => self.coordinator.read_answered(cx, from, answer),
-            Kind::Holdings(holdings) => self.gains.surveyed(cx, from, holdings),
+            Kind::Holdings(holdings) => {
+                self.replica.coverage.origin = self.replica.coverage.origin.or(holdings.origin);
+                self.gains.surveyed(cx, from, holdings);
+            }
             Kind::Differences(differences) => {
                 self.pulls.compared(cx, &self.replica.rows, differences)?
             }
@@ -206,11 +216,15 @@ impl Store {
     pub fn deadline(&self) -> Time {
         let upkeep =
             self.gains.deadline().min(self.handover.deadline()).min(self.repair.deadline());
-        upkeep.min(self.coordinator.deadline()).min(self.pulls.deadline())
+        upkeep
+            .min(self.coordinator.deadline())
+            .min(self.pulls.deadline())
+            .min(self.replica.rows.garbage.deadline())
     }
 
     pub fn tick(&mut self, cx: &mut Context, ring: &Ring) -> Fallible {
         self.coordinator.tick(cx, ring);
+        self.replica.rows.garbage.tick(cx)?;
         self.pulls.tick(cx, &self.replica.rows)
     }
 

@@ -94,15 +94,35 @@ impl Replica {
         Ok(())
     }
 
+    /// A node that was wiped may found a new, empty ring, and take itself to hold all of it. It
+    /// gives up that claim on meeting data of another origin. Returns whether it did.
+    pub fn yields_to(&mut self, origin: Option<u64>) -> bool {
+        let yields = origin.zip(self.coverage.origin).is_some_and(|(theirs, ours)| theirs != ours)
+            && self.rows.is_empty();
+        if yields {
+            self.coverage.release(IdArc::WHOLE);
+            self.coverage.origin = origin;
+        }
+        yields
+    }
+
     /// Tells a gainer what there is to pull, but only once no write can land here without it.
     pub fn survey(&mut self, cx: &mut Context, from: &Peer, survey: Survey) {
-        let Survey { token, arc, set } = survey;
+        let Survey { token, arc, set, .. } = survey;
         let held = self.coverage.held_parts(arc);
         // A node that is still joining takes no writes, and need not be waited for if it is empty.
         let is_bystander = held.is_empty() && !self.placement.is_known();
         if is_bystander || self.placement.accepts_only(arc, set) {
             self.coverage.add_fellow(arc, from);
-            cx.send(from, Holdings { token, held, fellows: self.coverage.fellows(arc) });
+            cx.send(
+                from,
+                Holdings {
+                    token,
+                    held,
+                    fellows: self.coverage.fellows(arc),
+                    origin: self.coverage.origin,
+                },
+            );
         } else {
             cx.send(from, Refusal::new(token, Reason::NotYet));
         }

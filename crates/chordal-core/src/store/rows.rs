@@ -3,7 +3,9 @@
 use bytes::Bytes;
 
 use super::buckets::{Buckets, Summary};
-use super::head::{expiry_ms, fits_inline};
+use super::garbage::Garbage;
+use super::head::fits_inline;
+use super::layout::Values;
 use super::page::Pager;
 use super::{Fallible, layout};
 use crate::context::Context;
@@ -16,6 +18,7 @@ const KEYS_PER_STEP: usize = 2048;
 
 pub(super) struct Rows {
     buckets: Buckets,
+    pub garbage: Garbage,
 }
 
 /// How a key stood before a merge.
@@ -35,7 +38,7 @@ struct Row {
 impl Rows {
     /// Reads every head once, to know the digests.
     pub fn open(cx: &Context) -> Fallible<Rows> {
-        let mut rows = Rows { buckets: Buckets::default() };
+        let mut rows = Rows { buckets: Buckets::default(), garbage: Garbage::load(cx)? };
         rows.count_in(cx, IdArc::WHOLE)?;
         Ok(rows)
     }
@@ -48,10 +51,20 @@ impl Rows {
         let (key, head_row) = (&change.key, layout::head(id, &change.key));
         let stored: Option<Head> = cx.disk.get(&head_row)?;
         let mut head = stored.clone().unwrap_or_default();
+        let mut swept = 0;
+        // A clearing above every entry of a large set need not look at any of them.
+        if let Some(values) = values_of(id, key, &head)
+            && head.entries > KEYS_PER_STEP as u64
+            && change.cleared > Some(head.highest)
+        {
+            self.garbage.disown(cx, values);
+            swept = head.visible_at_most(cx.wall_ms());
+            head = Head { cleared: head.cleared, highest: head.highest, ..Head::default() };
+        }
         let old = relevant_part(cx, id, &mut head, change)?;
         let before = Before {
             highest: stored.as_ref().map(|head| head.highest),
-            changed: old.count_changes(change, cx.wall_ms()),
+            changed: swept + old.count_changes(change, cx.wall_ms()),
         };
         let mut new = old.clone();
         new.merge(change);
@@ -131,15 +144,17 @@ impl Rows {
     pub fn erase_some(&mut self, cx: &mut Context, arc: IdArc) -> Fallible<bool> {
         let rows = self.occupied(cx, arc).take(KEYS_PER_STEP).collect::<Fallible<Vec<_>>>()?;
         for Row { id, key, head } in &rows {
-            if head.spilled() {
-                for entry in all_blanked(cx, *id, key)? {
-                    cx.disk.delete(layout::value(*id, key, entry.fingerprint));
-                }
+            if let Some(values) = values_of(*id, key, head) {
+                self.garbage.disown(cx, values);
             }
             cx.disk.delete(layout::head(*id, key));
             self.buckets.count_out(*id, key, head, cx.wall_ms());
         }
         Ok(rows.len() < KEYS_PER_STEP)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.buckets.within(IdArc::WHOLE).next().is_none()
     }
 
     /// How many keys have a visible value.
@@ -172,11 +187,12 @@ impl Rows {
 fn relevant_part(cx: &Context, id: Id, head: &mut Head, change: &Record) -> Fallible<Record> {
     let key = change.key.clone();
     let mut entries = std::mem::take(&mut head.inline);
-    if head.spilled() && change.cleared.is_some() {
-        entries = all_blanked(cx, id, &key)?;
-    } else if head.spilled() {
+    let values = values_of(id, &key, head);
+    if let Some(values) = values.as_ref().filter(|_| change.cleared > head.cleared) {
+        entries = all_blanked(cx, values)?;
+    } else if let Some(values) = values {
         for entry in &change.entries {
-            entries.extend(cx.disk.get::<Entry>(&layout::value(id, &key, entry.fingerprint))?);
+            entries.extend(cx.disk.get::<Entry>(&values.row(entry.fingerprint))?);
         }
         entries.sort_by_key(|entry| entry.fingerprint);
         entries.dedup();
@@ -199,10 +215,12 @@ fn replace_entries(
     gone.iter().for_each(|entry| head.count_out(entry));
     added().for_each(|entry| head.count_in(entry));
 
-    let was_spilled = head.spilled();
+    let was_spilled = head.generation.is_some();
     let has_all = !was_spilled || (new.cleared > old.cleared && kept.is_empty());
     let spills = !has_all || !fits_inline(&new.entries);
-    let row = |entry: &Entry| layout::value(id, &new.key, entry.fingerprint);
+    let generation = head.generation.unwrap_or_else(|| cx.token());
+    let values = Values::new(id, &new.key, generation);
+    let row = |entry: &Entry| values.row(entry.fingerprint);
     if was_spilled {
         gone.iter().for_each(|entry| cx.disk.delete(row(entry)));
         added().filter(|_| spills).for_each(|entry| cx.disk.put(row(entry), entry));
@@ -210,12 +228,16 @@ fn replace_entries(
         new.entries.iter().for_each(|entry| cx.disk.put(row(entry), entry));
     }
 
-    if head.last_expiry_ms > 0 && gone.iter().any(|entry| expiry_ms(entry) == head.last_expiry_ms) {
-        let rest = if spills { &all_blanked(cx, id, &new.key)? } else { &new.entries };
-        head.last_expiry_ms = rest.iter().map(expiry_ms).max().unwrap_or(0);
+    if head.must_find_last_expiry() {
+        if spills {
+            spilled(cx, &values, Fingerprint::default())
+                .try_for_each(|entry| entry.map(|it| head.note_expiry(&it)))?;
+        } else {
+            new.entries.iter().for_each(|entry| head.note_expiry(entry));
+        }
     }
     head.cleared = new.cleared;
-    head.spilled = spills.then_some(true);
+    head.generation = spills.then_some(generation);
     if !spills {
         head.inline = new.entries;
     }
@@ -227,15 +249,15 @@ fn add_to_page(cx: &Context, pager: &mut Pager, row: Row, from: &Position) -> Fa
     let Row { id, key, head } = row;
     let first = if key == from.key { from.fingerprint } else { Fingerprint::default() };
     let record = Record { cleared: head.cleared, ..Record::empty(key.clone()) };
-    if !head.spilled() {
+    let Some(values) = values_of(id, &key, &head) else {
         return Ok(pager.add(
             id,
             record,
             head.inline.into_iter().filter(|entry| entry.fingerprint >= first),
         ));
-    }
+    };
     let mut outcome = Ok(());
-    let entries = spilled(cx, id, &key, first)
+    let entries = spilled(cx, &values, first)
         .map_while(|entry| entry.map_err(|error| outcome = Err(error)).ok());
     let has_room = pager.add(id, record, entries);
     outcome.map(|()| has_room)
@@ -258,19 +280,21 @@ fn heads_in(cx: &Context, arc: IdArc) -> impl Iterator<Item = Fallible<Row>> {
     heads(cx, &Position::start_of(arc.first()), arc.through)
 }
 
+fn values_of(id: Id, key: &[u8], head: &Head) -> Option<Values> {
+    head.generation.map(|generation| Values::new(id, key, generation))
+}
+
 fn spilled<'a>(
     cx: &'a Context,
-    id: Id,
-    key: &[u8],
+    values: &Values,
     first: Fingerprint,
 ) -> impl Iterator<Item = Fallible<Entry>> + use<'a> {
-    let rows = cx.disk.scan(&layout::value(id, key, first), &layout::after_values(id, key));
-    rows.map(|row| row.map(|(_, entry)| entry))
+    cx.disk.scan(&values.row(first), &values.end()).map(|row| row.map(|(_, entry)| entry))
 }
 
 /// Every entry of a spilled key, without the bytes of the values, which might not fit in memory.
-fn all_blanked(cx: &Context, id: Id, key: &[u8]) -> Fallible<Vec<Entry>> {
-    spilled(cx, id, key, Fingerprint::default()).map(|entry| entry.map(Entry::blanked)).collect()
+fn all_blanked(cx: &Context, values: &Values) -> Fallible<Vec<Entry>> {
+    spilled(cx, values, Fingerprint::default()).map(|entry| entry.map(Entry::blanked)).collect()
 }
 
 #[cfg(test)]
@@ -318,6 +342,7 @@ mod tests {
             }
 
             prop_assert!(rows.erase_some(&mut cx, IdArc::WHOLE).unwrap());
+            rows.garbage.tick(&mut cx).unwrap();
             prop_assert_eq!(cx.disk.scan::<()>(b"a", b"z").count(), 0);
         }
     }

@@ -161,3 +161,38 @@ fn neighbours_that_leave_at_once_lose_nothing() {
         assert_eq!(sim.client(survivor).export().unwrap(), rows);
     });
 }
+
+#[test]
+fn a_wiped_node_that_founds_a_new_ring_is_no_source_for_the_members_of_the_old_one() {
+    for_seeds(10, |seed| {
+        let mut sim = ring(seed, 5);
+        let rows = fill(&mut sim, 200);
+        settle(&mut sim);
+        (0..5).for_each(|host| sim.crash(host));
+        sim.wipe(0);
+        sim.restart(0, |_| {});
+        sim.run_for(seconds(2));
+        sim.restart(1, |_| {});
+        sim.run_for(seconds(20));
+        assert!(sim.client(0).export().unwrap_err().message.contains("no copy"));
+
+        (2..5).for_each(|host| sim.restart(host, |_| {}));
+        settle(&mut sim);
+        assert_eq!(sim.client(0).export().unwrap(), rows);
+    });
+}
+
+#[test]
+fn a_node_finds_its_ring_again_after_all_that_it_knew_have_left() {
+    let mut sim = ring(1, 3);
+    sim.crash(0);
+    settle(&mut sim);
+    let newcomer = sim.join(1, |_| {});
+    settle(&mut sim);
+    sim.client(newcomer).insert("k", "v").unwrap();
+    sim.client(1).leave().unwrap();
+    sim.client(2).leave().unwrap();
+    sim.restart(0, |_| {});
+    settle(&mut sim);
+    assert_eq!(sim.client(0).get("k").unwrap(), ["v"]);
+}

@@ -1,5 +1,6 @@
 //! What the operations mean, at every ring size.
 
+use chordal_core::Storage;
 use chordal_core::limits::{MAX_KEY_BYTES, MAX_VALUE_BYTES};
 use chordal_core::wire::client::failure::Kind;
 use chordal_core::wire::client::reply::Outcome;
@@ -133,6 +134,12 @@ fn a_set_of_many_pages_is_read_whole_listed_once_and_handed_over() {
     assert_eq!(sim.client(4).get("large").unwrap(), values);
     assert_eq!(sim.client(4).set("large", "small").unwrap().changed, 3001);
     assert_eq!(sim.client(5).get("large").unwrap(), ["small"]);
+
+    // The old values' rows go in the background, even across a restart.
+    sim.restart(4, |_| {});
+    settle(&mut sim);
+    sim.run_for(seconds(1));
+    assert!((0..6).all(|host| sim.disk(host).scan(b"v", b"w").next().is_none()));
 }
 
 #[test]

@@ -41,7 +41,7 @@ impl Server {
             match listener.accept().await {
                 Ok(stream) => server.tasks.spawn_lingering(server.clone().serve(stream)),
                 Err(error) => {
-                    tracing::warn!("cannot accept a connection: {error}");
+                    tracing::error!("cannot accept a connection: {error}");
                     tokio::time::sleep(ACCEPT_PAUSE).await;
                 }
             }
