@@ -9,6 +9,12 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .type_attribute(".chordal.store.Stamp", "#[derive(PartialOrd, Ord)]")
         .type_attribute(".chordal.store.Fingerprint", "#[derive(PartialOrd, Ord)]")
         .type_attribute(".chordal.store.Position", "#[derive(PartialOrd, Ord)]")
+        // Every queue of messages is as wide as the largest kind, so the large ones are boxed.
+        .boxed(".chordal.peer.Message.layer.store")
+        .boxed(".chordal.routing.Message.kind.forward")
+        .boxed(".chordal.routing.Message.kind.found")
+        .boxed(".chordal.routing.Message.kind.pong")
+        .boxed(".chordal.client.Reply.outcome.status")
         .compile_fds(files)?;
     Ok(())
 }

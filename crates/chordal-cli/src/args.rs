@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use chordal::{Consistency, Handle, Id, SyncPolicy};
+use chordal::{CachePolicy, Consistency, Handle, Id, Network, Routing, SyncPolicy};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 pub const DEFAULT_NODE: &str = "127.0.0.1:4242";
@@ -58,6 +58,9 @@ pub enum Command {
     Wait(Wait),
     /// Have a node hand over its data and exit, for good
     Leave(Client),
+    /// Measure the routings in the simulator
+    #[command(subcommand)]
+    Sim(crate::sim::args::Command),
 }
 
 #[derive(Args)]
@@ -74,6 +77,9 @@ pub struct Up {
     /// Keep data in memory only
     #[arg(long, conflicts_with = "data")]
     pub memory: bool,
+    /// How to find owners: classic, extended, improved or fast
+    #[arg(long, default_value_t)]
+    pub routing: Routing,
 }
 
 #[derive(Args)]
@@ -105,6 +111,18 @@ pub struct Node {
     /// Sync each write before it is acknowledged, or within a time such as 1s
     #[arg(long, value_name = "always|DURATION", default_value = "always", value_parser = sync_policy)]
     pub sync: SyncPolicy,
+    /// How to find owners: classic, extended, improved or fast
+    #[arg(long, default_value_t)]
+    pub routing: Routing,
+    /// How fit the node is to be a super node in improved routing; the highest is chosen
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub capacity: u32,
+    /// What the cache of locations lets go: lru or fifo
+    #[arg(long, default_value_t)]
+    pub cache: CachePolicy,
+    /// Set periods and timeouts for a lan, or for a wan where a round trip may take seconds
+    #[arg(long, default_value_t)]
+    pub network: Network,
     /// Allow listening beyond loopback, where anyone who reaches the port can read and write
     #[arg(long)]
     pub insecure: bool,
@@ -255,7 +273,7 @@ pub struct Wait {
     pub client: Client,
 }
 
-fn duration(text: &str) -> Result<Duration, String> {
+pub fn duration(text: &str) -> Result<Duration, String> {
     match humantime::parse_duration(text) {
         Ok(duration) if duration.as_millis() > 0 => Ok(duration),
         Ok(_) => Err("it must be at least 1ms".into()),

@@ -1,7 +1,7 @@
 //! The commands about nodes and the ring.
 
 use anyhow::{Result, ensure};
-use chordal::{Peer, Ring, Status};
+use chordal::{Peer, Ring, Status, TableEntry, TableKind};
 use serde_json::{Value, json};
 
 use crate::args::{self, Client, Key};
@@ -16,13 +16,17 @@ pub async fn lookup(key: Key) -> Result<()> {
             "owner": json::node(&route.owner),
             "replicas": json::nodes(&route.replicas),
             "path": json::nodes(&route.path),
+            "reasons": route.reasons,
         })));
     }
+    let reasons = ["asker"].iter().chain(&route.reasons);
+    let path: Vec<_> =
+        route.path.iter().zip(reasons).map(|(node, reason)| format!("{node}  {reason}")).collect();
     print(fields([
         ("id", route.id.to_string()),
         ("owner", route.owner.to_string()),
         ("replicas", list(&route.replicas)),
-        ("path", list(&route.path)),
+        ("path", path.join("\n")),
         ("hops", route.path.len().saturating_sub(1).to_string()),
     ]))
 }
@@ -49,9 +53,22 @@ pub async fn status(client: Client) -> Result<()> {
         ("state", state.into()),
         ("keys", status.keys.to_string()),
         ("repair", format!("{transfers} running, {pulled} fetched since the start{handing_over}")),
-        ("predecessors", list(&status.predecessors)),
-        ("successors", list(&status.successors)),
-        ("fingers", list(&status.fingers)),
+        ("predecessors", timed(&status, &status.predecessors)),
+        ("successors", timed(&status, &status.successors)),
+        ("routing", printable(status.routing.as_bytes())),
+        ("fingers", entries(&status, TableKind::Finger)),
+        ("borrowed", entries(&status, TableKind::Borrowed)),
+        ("neighbours", entries(&status, TableKind::Neighbour)),
+        ("super node", status.super_node.as_ref().map(Peer::to_string).unwrap_or_default()),
+        ("near entries", entries(&status, TableKind::Near)),
+        (
+            "cache",
+            format!(
+                "{}, {}",
+                count(status.cached as u64, "location"),
+                count(status.cache_hits, "hit")
+            ),
+        ),
     ]))
 }
 
@@ -112,6 +129,14 @@ fn ring_json(ring: &Ring) -> Value {
 }
 
 fn status_json(status: &Status) -> Value {
+    let entry = |entry: &TableEntry| {
+        let mut node = json::node(&entry.node);
+        node["round_trip_ms"] =
+            entry.round_trip.map(|time| time.as_micros() as f64 / 1000.0).into();
+        node
+    };
+    let table =
+        |kind| status.table.iter().filter(|it| it.kind == kind).map(entry).collect::<Value>();
     let lost = status
         .lost
         .iter()
@@ -126,7 +151,13 @@ fn status_json(status: &Status) -> Value {
         "ring": status.ring,
         "copies": status.copies,
         "predecessors": json::nodes(&status.predecessors),
-        "fingers": json::nodes(&status.fingers),
+        "routing": status.routing,
+        "fingers": table(TableKind::Finger),
+        "borrowed": table(TableKind::Borrowed),
+        "neighbours": table(TableKind::Neighbour),
+        "near": table(TableKind::Near),
+        "super_node": status.super_node.as_ref().map(json::node),
+        "cache": { "locations": status.cached, "hits": status.cache_hits },
         "repair": {
             "transfers": status.transfers,
             "records_pulled": status.records_pulled,
@@ -136,17 +167,33 @@ fn status_json(status: &Status) -> Value {
     })
 }
 
-fn list(peers: &[Peer]) -> String {
-    if peers.is_empty() {
-        "none".into()
-    } else {
-        peers.iter().map(Peer::to_string).collect::<Vec<_>>().join("\n")
-    }
+fn entries(status: &Status, kind: TableKind) -> String {
+    timed(status, status.table.iter().filter(|entry| entry.kind == kind).map(|entry| &entry.node))
 }
 
-/// Names in one column and values in another. A value may have several lines.
+/// Nodes, one a line, each with its round trip if the table has that.
+fn timed<'a>(status: &Status, peers: impl IntoIterator<Item = &'a Peer>) -> String {
+    let line = |peer: &Peer| match status
+        .table
+        .iter()
+        .filter(|it| it.node == *peer)
+        .find_map(|it| it.round_trip)
+    {
+        Some(time) => format!("{peer}  {:.2} ms", time.as_secs_f64() * 1000.0),
+        None => peer.to_string(),
+    };
+    peers.into_iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+fn list(peers: &[Peer]) -> String {
+    peers.iter().map(Peer::to_string).collect::<Vec<_>>().join("\n")
+}
+
+/// Names in one column and values in another. A value may have several lines; an empty one is left out.
 fn fields<const N: usize>(fields: [(&str, String); N]) -> String {
     let width = fields.iter().map(|(name, _)| name.len()).max().unwrap_or(0) + 2;
     let indent = format!("\n{:width$}", "");
-    fields.map(|(name, value)| format!("{name:width$}{}", value.replace('\n', &indent))).join("\n")
+    let shown = fields.iter().filter(|(_, value)| !value.is_empty());
+    let lines = shown.map(|(name, value)| format!("{name:width$}{}", value.replace('\n', &indent)));
+    lines.collect::<Vec<_>>().join("\n")
 }

@@ -8,13 +8,17 @@ mod inspect;
 mod json;
 mod output;
 mod serve;
+mod sim;
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
 
 use crate::args::{Cli, Command};
+
+/// The simulator makes and frees millions of small messages, and runs faster with this.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let command = Cli::parse().command;
@@ -34,11 +38,7 @@ fn main() -> ExitCode {
         // Whoever was reading, such as `head`, has seen enough.
         Err(error) if error.downcast_ref().is_some_and(output::is_closed_pipe) => ExitCode::SUCCESS,
         Err(error) => {
-            _ = writeln!(
-                io::stderr(),
-                "error: {}",
-                output::printable(format!("{error:#}").as_bytes())
-            );
+            output::note(&format!("error: {error:#}"));
             ExitCode::FAILURE
         }
     }
@@ -61,5 +61,6 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Ring(client) => inspect::ring(client).await,
         Command::Wait(args) => inspect::wait(args).await,
         Command::Leave(client) => inspect::leave(client).await,
+        Command::Sim(command) => sim::run(command),
     }
 }

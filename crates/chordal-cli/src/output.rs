@@ -48,6 +48,11 @@ pub fn print(report: impl Display) -> anyhow::Result<()> {
     output.finish()
 }
 
+/// One line on standard error.
+pub fn note(text: &str) {
+    _ = writeln!(io::stderr(), "{}", printable(text.as_bytes()));
+}
+
 pub fn is_closed_pipe(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::BrokenPipe
 }

@@ -25,6 +25,10 @@ pub async fn node(args: args::Node) -> Result<()> {
         .ring(args.ring)
         .copies(args.copies.into())
         .sync(args.sync)
+        .routing(args.routing)
+        .capacity(args.capacity)
+        .cache(args.cache)
+        .network(args.network)
         .insecure(args.insecure);
     if let Some(address) = args.advertise {
         builder = builder.advertise(address);
@@ -69,7 +73,7 @@ pub async fn up(args: args::Up) -> Result<()> {
 
     let addresses: Vec<String> = ports.clone().map(|port| format!("127.0.0.1:{port}")).collect();
     let starts = ports.zip(&addresses).map(|(port, address)| {
-        let builder = Node::builder().listen(address).join(&addresses);
+        let builder = Node::builder().listen(address).join(&addresses).routing(args.routing);
         if args.memory { builder } else { builder.data(args.data.join(port.to_string())) }.start()
     });
     let nodes = join_all(starts).await.into_iter().collect::<Result<Vec<Node>, _>>()?;

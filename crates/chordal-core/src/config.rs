@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::Id;
+use crate::named::named;
+use crate::{CachePolicy, Id, Part, Routing};
 
 /// A node's settings.
 #[derive(Clone, Debug)]
@@ -18,8 +19,18 @@ pub struct Config {
     pub ring: String,
     /// How many nodes keep each key.
     pub copies: usize,
-    /// The length of the successor list and of the predecessor list. At least `copies`.
-    pub list_length: usize,
+    /// Whether the node stores anything, or only routes, as in an experiment on routing.
+    pub stores: bool,
+    /// How it finds owners.
+    pub routing: Routing,
+    /// Parts to add to those of the routing.
+    pub extra_parts: Vec<Part>,
+    /// How fit it is to be a super node. The highest in a cell is chosen.
+    pub capacity: u32,
+    /// What its cache of locations lets go.
+    pub cache: CachePolicy,
+    /// In place of the routing's own [list length](Self::list_length).
+    pub successors: Option<usize>,
     /// The width of ids, which is the number of fingers.
     pub bits: u32,
     /// How often things happen.
@@ -35,12 +46,34 @@ impl Config {
             seeds: Vec::new(),
             ring: "chordal".into(),
             copies: 3,
-            list_length: 8,
+            stores: true,
+            routing: Routing::default(),
+            extra_parts: Vec::new(),
+            capacity: 0,
+            cache: CachePolicy::default(),
+            successors: None,
             bits: Id::BITS,
-            timing: Timing::default(),
+            timing: Timing::LAN,
         }
     }
+
+    /// The length of the successor list, and of the predecessor list.
+    pub fn list_length(&self) -> usize {
+        self.successors.unwrap_or(self.routing.list_length()).max(self.copies)
+    }
 }
+
+/// The kind of network that a node's periods and timeouts are set for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Network {
+    /// Round trips of up to a few hundred milliseconds. A silent node is dropped within 4 s.
+    #[default]
+    Lan,
+    /// The open Internet, where a round trip may take seconds. A silent node is dropped within 25 s.
+    Wan,
+}
+named!(Network: Lan = "lan", Wan = "wan");
 
 /// The periods and timeouts. Changes are passed on at once, so the periods only decide how soon
 /// a silent fault is noticed.
@@ -48,7 +81,7 @@ impl Config {
 pub struct Timing {
     /// Between rounds of stabilise, and of check predecessor.
     pub stabilise: Duration,
-    /// The longest time between sweeps of the finger table.
+    /// The longest time between rounds of upkeep of the routing table.
     pub fix_fingers: Duration,
     /// The longest time between knocks at remembered peers, in search of a split.
     pub knock: Duration,
@@ -64,22 +97,37 @@ pub struct Timing {
     pub lost_after: Duration,
 }
 
-impl Default for Timing {
-    fn default() -> Timing {
-        Timing {
-            stabilise: Duration::from_secs(1),
-            fix_fingers: Duration::from_secs(30),
-            knock: Duration::from_secs(10),
-            repair: Duration::from_secs(10),
-            retry: Duration::from_millis(250),
-            tries: 8,
-            rejoin_wait: Duration::from_secs(3),
-            lost_after: Duration::from_secs(5),
+impl Timing {
+    /// The timing for this kind of network.
+    pub fn of(network: Network) -> Timing {
+        match network {
+            Network::Lan => Timing::LAN,
+            Network::Wan => Timing::WAN,
         }
     }
-}
 
-impl Timing {
+    const LAN: Timing = Timing {
+        stabilise: Duration::from_secs(1),
+        fix_fingers: Duration::from_secs(30),
+        knock: Duration::from_secs(10),
+        repair: Duration::from_secs(10),
+        retry: Duration::from_millis(250),
+        tries: 8,
+        rejoin_wait: Duration::from_secs(3),
+        lost_after: Duration::from_secs(5),
+    };
+
+    const WAN: Timing = Timing {
+        stabilise: Duration::from_secs(15),
+        fix_fingers: Duration::from_secs(60),
+        knock: Duration::from_secs(120),
+        repair: Duration::from_secs(60),
+        retry: Duration::from_millis(500),
+        tries: 8,
+        rejoin_wait: Duration::from_secs(10),
+        lost_after: Duration::from_secs(20),
+    };
+
     /// How long a node may stay silent before it counts as dead.
     pub fn patience(&self) -> Duration {
         self.retry * self.tries

@@ -96,6 +96,8 @@ pub(crate) struct Context {
     pub outputs: VecDeque<Output>,
     /// Messages from this node to itself, which never reach the driver.
     pub loopback: VecDeque<Message>,
+    /// Whether the ring and the tables are to be left as they are.
+    pub is_upkeep_suspended: bool,
     last_token: Token,
 }
 
@@ -113,6 +115,7 @@ impl Context {
             disk,
             outputs: VecDeque::new(),
             loopback: VecDeque::new(),
+            is_upkeep_suspended: false,
         }
     }
 

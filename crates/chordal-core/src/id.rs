@@ -58,12 +58,23 @@ impl Id {
         self.high >> (64 - bits.clamp(1, 64))
     }
 
+    /// The id on a ring of `bits` bits that has the same top bits as this one.
+    pub fn truncated(self, bits: u32) -> Id {
+        let unused = Id::BITS.saturating_sub(bits);
+        self.block_end(unused) - Id::ZERO.block_end(unused)
+    }
+
     /// Two to the given power, which wraps to zero from [`Id::BITS`] on.
     pub fn power_of_two(exponent: u32) -> Id {
         match exponent.checked_sub(32) {
             Some(above) => Id::from_parts(1u128.checked_shl(above).unwrap_or(0), 0),
             None => Id::from_parts(0, 1 << exponent),
         }
+    }
+
+    /// This id, taken as a distance, as a share of the whole ring.
+    pub(crate) fn share(self) -> f64 {
+        self.high as f64 / u64::MAX as f64
     }
 
     /// How many bits it takes to write this id, taken as a distance.

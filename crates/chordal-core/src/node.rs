@@ -8,12 +8,12 @@ use crate::departure::Departure;
 use crate::disk::Disk;
 use crate::pending::Token;
 use crate::ring::{News, Ring};
-use crate::routing::{Query, Routing};
+use crate::routing::{Lookups, Query};
 use crate::store::{Fallible, Store, Wanted};
 use crate::wire::client::failure::Kind;
 use crate::wire::client::reply::Outcome;
 use crate::wire::client::request::Operation;
-use crate::wire::client::{Route, Status};
+use crate::wire::client::{Route, RoutingStatus, Status};
 use crate::wire::peer::message::Layer;
 use crate::wire::ring::Neighbourhood;
 use crate::wire::routing::Found;
@@ -35,8 +35,8 @@ use crate::{
 pub struct Node {
     cx: Context,
     ring: Ring,
-    routing: Routing<Asker>,
-    store: Store,
+    routing: Lookups<Asker>,
+    store: Box<Store>,
     departure: Departure,
 }
 
@@ -61,8 +61,8 @@ impl Node {
         let id = id.unwrap_or_else(|| Id::of(&*config.address));
         let cx = Context::new(id, config, disk, seed, now);
         let ring = Ring::new(&cx, stored.map(|stored| stored.peers));
-        let store = Store::open(&cx)?;
-        Ok(Node { cx, ring, routing: Routing::new(), store, departure: Departure::default() })
+        let store = Box::new(Store::open(&cx)?);
+        Ok(Node { routing: Lookups::new(&cx), cx, ring, store, departure: Departure::default() })
     }
 
     /// This node.
@@ -75,9 +75,18 @@ impl Node {
         self.ring.around()
     }
 
-    /// Its distinct fingers, nearest first.
-    pub fn fingers(&self) -> impl Iterator<Item = &Peer> {
-        self.routing.fingers()
+    /// Its routing table and cache.
+    pub fn routing(&self) -> RoutingStatus {
+        let outside = || RoutingStatus {
+            routing: self.cx.config.routing.name().into(),
+            ..RoutingStatus::default()
+        };
+        self.ring.around().map_or_else(outside, |around| self.routing.status(&self.cx, around))
+    }
+
+    /// Leaves the lists and tables as they are from now on, to show how lookups fare without repair.
+    pub fn suspend_upkeep(&mut self) {
+        self.cx.is_upkeep_suspended = true;
     }
 
     /// A message has come.
@@ -119,13 +128,18 @@ impl Node {
         self.step(now, |Node { cx, ring, routing, store, .. }| {
             ring.tick(cx);
             routing.tick(cx, ring);
-            store.tick(cx, ring)
+            if cx.config.stores { store.tick(cx, ring) } else { Ok(()) }
         });
     }
 
     /// The next thing to send or report.
     pub fn poll_output(&mut self) -> Option<Output> {
-        self.cx.outputs.pop_front()
+        let output = self.cx.outputs.pop_front();
+        // A simulator has many nodes, and cannot afford each the room of its largest burst.
+        if output.is_none() {
+            self.cx.outputs.shrink_to(4);
+        }
+        output
     }
 
     /// The next rows to write. There are no more until [`synced`](Self::synced).
@@ -135,7 +149,8 @@ impl Node {
 
     /// When to call [`tick`](Self::tick).
     pub fn deadline(&self) -> Time {
-        let layers = self.ring.deadline().min(self.routing.deadline()).min(self.store.deadline());
+        let store = if self.cx.config.stores { self.store.deadline() } else { Time::NEVER };
+        let layers = self.ring.deadline(&self.cx).min(self.routing.deadline(&self.cx)).min(store);
         layers.min(self.departure.deadline())
     }
 
@@ -152,13 +167,14 @@ impl Node {
             if let Some(news) = self.ring.poll_news() {
                 self.spread(news);
             } else if let Some((asker, found)) = self.routing.poll_answer() {
-                self.deliver(asker, found);
-            } else if let Some(Wanted { token, target, deadline }) =
-                self.store.advance(&mut self.cx)?
+                self.deliver(asker, found.map(|found| *found));
+            } else if self.cx.config.stores
+                && let Some(Wanted { token, target, deadline }) =
+                    self.store.advance(&mut self.cx)?
             {
                 let query =
                     Query { successors: self.cx.config.copies - 1, ..Query::new(target, deadline) };
-                self.routing.lookup(&mut self.cx, &self.ring, query, Asker::Store(token, target));
+                self.routing.start(&mut self.cx, &self.ring, query, Asker::Store(token, target));
             } else if let Some(message) = self.cx.loopback.pop_front() {
                 self.dispatch(self.cx.me.clone(), message)?;
             } else if !self.departure.advance(&mut self.cx, &mut self.ring, &self.store) {
@@ -176,8 +192,8 @@ impl Node {
             Some(Layer::Routing(wire::routing::Message { kind: Some(kind) })) => {
                 routing.receive(cx, ring, from, kind);
             }
-            Some(Layer::Store(wire::store::Message { kind: Some(kind) })) => {
-                store.receive(cx, &from, kind)?
+            Some(Layer::Store(message)) => {
+                message.kind.map_or(Ok(()), |kind| store.receive(cx, &from, kind))?
             }
             // A kind from a later version.
             _ => {}
@@ -197,11 +213,11 @@ impl Node {
                 let successors = cx.config.copies - 1;
                 let query =
                     Query { successors, trace: true, ..Query::new(lookup.target, deadline) };
-                routing.lookup(cx, ring, query, Asker::Client(request, lookup.target));
+                routing.start(cx, ring, query, Asker::Client(request, lookup.target));
             }
             Operation::Status(_) => {
                 let status = self.status()?;
-                self.cx.reply(request, Outcome::Status(status));
+                self.cx.reply(request, Outcome::Status(Box::new(status)));
             }
             Operation::Census(_) => {
                 cx.reply(request, Kind::Refused.because("a census is for the driver to take"))
@@ -213,17 +229,21 @@ impl Node {
     fn spread(&mut self, news: News) {
         let Node { cx, ring, routing, store, .. } = self;
         match news {
+            News::Founded | News::Displaced if !cx.config.stores => {}
             News::Founded => store.founded(cx),
             News::Displaced => store.displaced(cx),
             News::Changed => {
                 routing.ring_changed(cx, ring);
-                store.ring_changed(cx, ring);
+                if cx.config.stores {
+                    store.ring_changed(cx, ring);
+                }
             }
             News::Locate { via } => {
-                let query = Query::new(cx.me.id, cx.now + cx.config.timing.patience()).via(via);
+                let query =
+                    Query::for_upkeep(cx.me.id, cx.now + cx.config.timing.patience()).via(&via);
                 // The ring may still list a joiner's last life.
                 let avoid = ring.around().is_none().then_some(cx.me.id).into_iter().collect();
-                routing.lookup(cx, ring, Query { avoid, ..query }, Asker::Ring);
+                routing.start(cx, ring, Query { avoid, ..query }, Asker::Ring);
             }
         }
     }
@@ -244,17 +264,8 @@ impl Node {
             (Asker::Client(request, target), Some(Found { owner, trail, .. })) => {
                 let replicas =
                     owner.segment_of(target, copies).map(|it| it.replicas).unwrap_or_default();
-                let (hops, timeouts) = (trail.hops, trail.timeouts());
-                cx.reply(
-                    request,
-                    Outcome::Route(Route {
-                        owner: owner.node,
-                        replicas,
-                        path: trail.path,
-                        hops,
-                        timeouts,
-                    }),
-                );
+
+                cx.reply(request, Outcome::Route(Route { owner: owner.node, replicas, trail }));
             }
             (Asker::Client(request, _), None) => {
                 cx.reply(
@@ -273,7 +284,7 @@ impl Node {
             ring: self.cx.config.ring.clone(),
             copies: self.cx.config.copies as u32,
             member: self.ring.around().is_some(),
-            fingers: self.routing.fingers().cloned().collect(),
+            routing: self.routing(),
             store: self.store.status(&self.cx)?,
         })
     }

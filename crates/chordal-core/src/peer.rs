@@ -1,6 +1,7 @@
 //! A node's name and whereabouts.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use bytes::{Buf, BufMut};
@@ -10,7 +11,7 @@ use prost::encoding::{self, DecodeContext, WireType};
 use crate::Id;
 
 /// A node: its id, and the address at which it can be reached.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Default, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub struct Peer {
     /// Its place on the ring.
@@ -23,6 +24,20 @@ impl Peer {
     /// The node with this id at this address.
     pub fn new(id: Id, address: impl Into<Arc<str>>) -> Peer {
         Peer { id, address: address.into() }
+    }
+}
+
+// Copies of one peer usually share their address, which then need not be read.
+impl PartialEq for Peer {
+    fn eq(&self, other: &Peer) -> bool {
+        self.id == other.id
+            && (Arc::ptr_eq(&self.address, &other.address) || self.address == other.address)
+    }
+}
+
+impl Hash for Peer {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.id.hash(state);
     }
 }
 

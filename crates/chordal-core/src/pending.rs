@@ -10,11 +10,13 @@ pub(crate) type Token = u64;
 pub(crate) struct Pending<T> {
     items: BTreeMap<Token, (Time, T)>,
     alarms: BTreeSet<(Time, Token)>,
+    /// The first alarm, which is asked for after every input.
+    deadline: Time,
 }
 
 impl<T> Default for Pending<T> {
     fn default() -> Self {
-        Self { items: BTreeMap::new(), alarms: BTreeSet::new() }
+        Self { items: BTreeMap::new(), alarms: BTreeSet::new(), deadline: Time::NEVER }
     }
 }
 
@@ -22,11 +24,13 @@ impl<T> Pending<T> {
     pub fn insert(&mut self, token: Token, due: Time, item: T) {
         self.items.insert(token, (due, item));
         self.alarms.insert((due, token));
+        self.deadline = self.deadline.min(due);
     }
 
     pub fn remove(&mut self, token: Token) -> Option<T> {
         let (due, item) = self.items.remove(&token)?;
         self.alarms.remove(&(due, token));
+        self.deadline = self.alarms.first().map_or(Time::NEVER, |(due, _)| *due);
         Some(item)
     }
 
@@ -43,12 +47,12 @@ impl<T> Pending<T> {
 
     /// Takes out one item whose time has come.
     pub fn pop_due(&mut self, now: Time) -> Option<(Token, T)> {
-        let &(_, token) = self.alarms.first().filter(|(due, _)| *due <= now)?;
+        let &(_, token) = (self.deadline <= now).then(|| self.alarms.first())??;
         Some((token, self.remove(token)?))
     }
 
     pub fn deadline(&self) -> Time {
-        self.alarms.first().map_or(Time::NEVER, |(due, _)| *due)
+        self.deadline
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &T> {

@@ -12,6 +12,10 @@ impl Time {
     pub const ZERO: Time = Time(0);
     /// The deadline of something that is not scheduled.
     pub const NEVER: Time = Time(u64::MAX);
+
+    pub(crate) fn as_micros(self) -> u64 {
+        self.0
+    }
 }
 
 impl Add<Duration> for Time {

@@ -17,14 +17,15 @@ macro_rules! messages {
     ($package:ident in $layer:ident: $($kind:ident),*) => {$(
         impl From<$package::$kind> for Message {
             fn from(message: $package::$kind) -> Self {
-                let kind = Some($package::message::Kind::$kind(message));
-                Self { layer: Some(peer::message::Layer::$layer($package::Message { kind })) }
+                let kind = Some($package::message::Kind::$kind(message.into()));
+                Self { layer: Some(peer::message::Layer::$layer($package::Message { kind }.into())) }
             }
         }
     )*};
 }
 messages!(ring in Ring: Knock, Welcome, Ask, Unchanged, Neighbours, Notify, Introduce, Goodbye);
-messages!(routing in Routing: Forward, Ack, Found);
+messages!(routing in Routing: Forward, Ack, Found, Ping, Pong, AskFingers, FingerTable);
+messages!(routing in Routing: Enrol, Cluster, Location);
 messages!(store in Store: Write, Written, Read, ReadAnswer, Mend, Survey, Holdings, Compare);
 messages!(store in Store: Differences, Fetch, Fetched, Offer, Taken, Refusal);
 
@@ -32,6 +33,18 @@ impl Message {
     /// Whether this is the store's, and so may be large. Drivers keep it out of the way of pings.
     pub fn is_bulk(&self) -> bool {
         matches!(self.layer, Some(peer::message::Layer::Store(_)))
+    }
+
+    /// Tells a message that measures a round trip how long it waited for a connection, so that
+    /// only the network is measured.
+    pub fn waited(&mut self, time: std::time::Duration) {
+        let Some(peer::message::Layer::Routing(message)) = &mut self.layer else { return };
+        let sent_at_us = match &mut message.kind {
+            Some(routing::message::Kind::Ping(ping)) => &mut ping.sent_at_us,
+            Some(routing::message::Kind::Pong(pong)) => &mut pong.sent_at_us,
+            _ => return,
+        };
+        *sent_at_us = sent_at_us.saturating_add(time.as_micros() as u64);
     }
 }
 

@@ -132,7 +132,7 @@ impl<'a> Client<'a> {
 
     /// The node's own account of itself.
     pub fn status(&mut self) -> Result<Status, Failed> {
-        call!(self, Operation::Status(GetStatus {}) => Status)
+        call!(self, Operation::Status(GetStatus {}) => Status).map(|status| *status)
     }
 
     /// Has the node hand over its data and stop.

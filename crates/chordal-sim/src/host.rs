@@ -11,13 +11,15 @@ const EPOCH_US: u64 = 1_893_456_000_000_000;
 pub type HostId = usize;
 
 pub(crate) struct Host {
-    pub config: Config,
+    pub config: Box<Config>,
     /// Only what has been synced.
     pub disk: MemoryStorage,
     pub node: Option<Box<Node>>,
     /// Counts starts, so that a timer or a sync of one life does not reach the next.
     pub life: u32,
     pub syncing: Option<Arc<Batch>>,
+    /// When the node wants a tick. The alarm may be set for earlier, and then only moves on.
+    pub deadline: Time,
     pub alarm: Time,
     pub paused_until: Time,
     pub clock_error_us: i64,
@@ -25,13 +27,22 @@ pub(crate) struct Host {
 }
 
 impl Host {
+    /// The time for which an alarm must be planned, if the one that is set would come too late.
+    pub fn set_alarm(&mut self) -> Option<Time> {
+        (self.deadline < self.alarm).then(|| {
+            self.alarm = self.deadline;
+            self.alarm
+        })
+    }
+
     pub fn new(config: Config) -> Host {
         Host {
-            config,
+            config: Box::new(config),
             disk: MemoryStorage::default(),
             node: None,
             life: 0,
             syncing: None,
+            deadline: Time::NEVER,
             alarm: Time::NEVER,
             paused_until: Time::ZERO,
             clock_error_us: 0,
@@ -52,6 +63,9 @@ pub(crate) fn address_of(host: HostId) -> Arc<str> {
 }
 
 pub(crate) fn host_at(address: &str) -> Option<HostId> {
-    let mut parts = address.strip_prefix("10.")?.strip_suffix(":4242")?.split('.');
-    parts.try_fold(0, |host, part| Some(host << 8 | HostId::from(part.parse::<u8>().ok()?)))
+    let parts = address.as_bytes().strip_prefix(b"10.")?.strip_suffix(b":4242")?;
+    let digit =
+        |number: HostId, byte: &u8| Some(number * 10 + char::from(*byte).to_digit(10)? as HostId);
+    let mut parts = parts.split(|byte| *byte == b'.');
+    parts.try_fold(0, |host, part| Some(host << 8 | part.iter().try_fold(0, digit)?))
 }

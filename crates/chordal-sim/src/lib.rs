@@ -20,12 +20,16 @@
 
 mod agenda;
 mod client;
+pub mod experiment;
 mod host;
 mod network;
 pub mod oracle;
 mod sim;
+mod topology;
 
+pub use chordal_core::Part;
 pub use client::{Client, Failed};
 pub use host::HostId;
 pub use network::{Network, Traffic};
 pub use sim::Sim;
+pub use topology::{Reading, Topology, TopologyError, Unit};

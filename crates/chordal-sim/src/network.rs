@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use chordal_core::wire::Message;
+use chordal_core::wire::peer::message::Layer;
+use chordal_core::wire::routing::{self, message::Kind};
 use prost::Message as _;
 
 use crate::HostId;
@@ -30,6 +32,15 @@ pub struct Traffic {
     pub messages: u64,
     /// Their encoded size, with each frame's length prefix.
     pub bytes: u64,
+    /// The part of that which belongs to users' lookups.
+    pub lookup_bytes: u64,
+}
+
+impl Traffic {
+    /// All but users' lookups.
+    pub fn upkeep_bytes(&self) -> u64 {
+        self.bytes - self.lookup_bytes
+    }
 }
 
 impl Network {
@@ -74,9 +85,31 @@ impl Network {
         message: &Message,
     ) -> Option<Duration> {
         self.traffic.messages += 1;
-        self.traffic.bytes += 4 + message.encoded_len() as u64;
+        let bytes = frame_bytes(message);
+        self.traffic.bytes += bytes;
+        self.traffic.lookup_bytes += lookup_share(message, bytes);
         let is_lost =
             random.f64() < self.loss || self.blocks.iter().any(|rule| rule(from, to, message));
         (!is_lost).then(|| (self.delay)(from, to) + self.jitter.mul_f64(random.f64()))
+    }
+}
+
+fn frame_bytes(message: &Message) -> u64 {
+    4 + message.encoded_len() as u64
+}
+
+/// A user's lookup is the one kind that records its path. An acknowledgement does not say whose it
+/// is, so those are counted with the answer, one for each hop.
+fn lookup_share(message: &Message, bytes: u64) -> u64 {
+    let Some(Layer::Routing(routing::Message { kind: Some(kind) })) = &message.layer else {
+        return 0;
+    };
+    match kind {
+        Kind::Forward(forward) if forward.lookup.trace() => bytes,
+        Kind::Found(found) if !found.trail.path.is_empty() => {
+            bytes + u64::from(found.trail.hops) * frame_bytes(&routing::Ack::default().into())
+        }
+        Kind::Location(_) => bytes,
+        _ => 0,
     }
 }

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytes::Bytes;
-use chordal_core::wire::client::Repair;
 use chordal_core::wire::client::request::Operation;
+use chordal_core::wire::client::{Repair, table_entry};
 use chordal_core::wire::disk::Head;
-use chordal_core::{Id, Node, Peer, Storage};
+use chordal_core::{Id, Node, Peer, Routing, Storage};
 use prost::Message;
 
 use crate::{HostId, Sim};
@@ -61,17 +61,26 @@ impl Truth {
 pub fn check_lists(sim: &Sim) -> Verdict {
     check_each(sim, |truth, host, node| {
         let around = node.neighbourhood().ok_or("it is not a member")?;
-        let (id, length) = (node.peer().id, sim.config(host).list_length);
+        let (id, length) = (node.peer().id, sim.config(host).list_length());
         let others = || truth.from(id).map(|(peer, _)| peer).filter(|peer| peer.id != id);
         compare("successors", &around.successors.peers, others().take(length).collect())?;
         compare("predecessors", &around.predecessors.peers, others().rev().take(length).collect())
     })
 }
 
-/// Every node's finger table is right.
+/// The finger table of every node that has one is right.
 pub fn check_fingers(sim: &Sim) -> Verdict {
     check_each(sim, |truth, host, node| {
-        compare("fingers", node.fingers(), truth.fingers(node.peer().id, sim.config(host).bits))
+        if sim.config(host).routing == Routing::Fast {
+            return Ok(());
+        }
+        let entries = node.routing().entries;
+        let fingers = entries.iter().filter(|entry| entry.kind() == table_entry::Kind::Finger);
+        compare(
+            "fingers",
+            fingers.map(|entry| &entry.peer),
+            truth.fingers(node.peer().id, sim.config(host).bits),
+        )
     })
 }
 

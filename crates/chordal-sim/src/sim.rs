@@ -30,7 +30,7 @@ pub struct Sim {
 
 enum Input {
     Message { from: Peer, to: Destination, message: Message },
-    Request(RequestId, Duration, Operation),
+    Request(RequestId, Duration, Box<Operation>),
     Unreachable(Peer),
     Synced { life: u32 },
     Alarm { at: Time },
@@ -89,7 +89,7 @@ impl Sim {
     pub fn crash(&mut self, host: HostId) {
         let host = &mut self.hosts[host];
         host.node = None;
-        host.alarm = Time::NEVER;
+        (host.deadline, host.alarm) = (Time::NEVER, Time::NEVER);
         host.life += 1;
         if let Some(batch) = host.syncing.take().filter(|_| self.random.bool()) {
             host.disk.apply(&batch);
@@ -108,7 +108,7 @@ impl Sim {
         let host = &mut self.hosts[id];
         configure(&mut host.config);
         let (disk, seed) = (Box::new(host.disk.clone()), self.random.u64(..));
-        match Node::new(host.config.clone(), disk, seed, host.now(self.now)) {
+        match Node::new(Config::clone(&host.config), disk, seed, host.now(self.now)) {
             Ok(node) => host.node = Some(Box::new(node)),
             Err(fault) => host.events.push(Event::Failed(fault)),
         }
@@ -118,6 +118,14 @@ impl Sim {
     /// Freezes the host. What reaches it meanwhile waits.
     pub fn pause(&mut self, host: HostId, length: Duration) {
         self.hosts[host].paused_until = self.now + length;
+    }
+
+    /// Stops all repair of lists and tables on every running node.
+    pub fn suspend_upkeep(&mut self) {
+        self.hosts
+            .iter_mut()
+            .filter_map(|host| host.node.as_mut())
+            .for_each(|node| node.suspend_upkeep());
     }
 
     /// Sets the host's wall clock this far ahead, or behind if negative.
@@ -163,13 +171,21 @@ impl Sim {
     /// Hands a node a request, without waiting for its [outcome](Self::take_outcome).
     pub fn submit(&mut self, host: HostId, timeout: Duration, operation: Operation) -> RequestId {
         self.last_request += 1;
-        self.agenda.plan(self.now, (host, Input::Request(self.last_request, timeout, operation)));
+        self.agenda.plan(
+            self.now,
+            (host, Input::Request(self.last_request, timeout, Box::new(operation))),
+        );
         self.last_request
     }
 
     /// The outcome of a request and when it came, if it has. A node that crashes never answers.
     pub fn take_outcome(&mut self, request: RequestId) -> Option<(Time, Outcome)> {
         self.outcomes.remove(&request)
+    }
+
+    /// Any outcome that has not been taken yet.
+    pub fn next_outcome(&mut self) -> Option<(RequestId, Time, Outcome)> {
+        self.outcomes.pop_first().map(|(request, (at, outcome))| (request, at, outcome))
     }
 
     /// Lets time pass.
@@ -187,11 +203,28 @@ impl Sim {
         self.now = at;
         if self.hosts[host].paused_until > at {
             self.agenda.plan(self.hosts[host].paused_until, (host, input));
+        } else if let Input::Alarm { at } = input {
+            self.ring_alarm(host, at);
         } else {
             self.feed(host, input);
             self.carry_out(host);
         }
         true
+    }
+
+    fn ring_alarm(&mut self, id: HostId, at: Time) {
+        let host = &mut self.hosts[id];
+        if at != host.alarm {
+            return;
+        }
+        host.alarm = Time::NEVER;
+        let now = host.now(self.now);
+        if let Some(node) = host.node.as_mut().filter(|_| host.deadline <= self.now) {
+            node.tick(now);
+            self.carry_out(id);
+        } else if let Some(at) = host.set_alarm() {
+            self.agenda.plan(at, (id, Input::Alarm { at }));
+        }
     }
 
     fn feed(&mut self, id: HostId, input: Input) {
@@ -212,19 +245,14 @@ impl Sim {
                 }
             }
             (Input::Request(request, timeout, operation), Some(node)) => {
-                node.request(now, request, timeout, operation);
+                node.request(now, request, timeout, *operation);
             }
             (Input::Unreachable(peer), Some(node)) => node.unreachable(now, &peer),
             (Input::Synced { life }, Some(node)) if life == host.life => {
                 host.syncing.take().inspect(|batch| host.disk.apply(batch));
                 node.synced(now);
             }
-            (Input::Alarm { at }, Some(node)) if at == host.alarm => {
-                host.alarm = Time::NEVER;
-                if node.deadline() <= self.now {
-                    node.tick(now);
-                }
-            }
+
             _ => {}
         }
     }
@@ -256,9 +284,8 @@ impl Sim {
             let done = self.now + self.sync_time.mul_f64(self.random.f64());
             self.agenda.plan(done, (id, Input::Synced { life: host.life }));
         }
-        let at = node.deadline().max(self.now);
-        if at < host.alarm {
-            host.alarm = at;
+        host.deadline = node.deadline().max(self.now);
+        if let Some(at) = host.set_alarm() {
             self.agenda.plan(at, (id, Input::Alarm { at }));
         }
     }

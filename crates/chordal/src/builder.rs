@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use chordal_core::Config;
+use chordal_core::{Config, Timing};
 
 use crate::net::Transport;
-use crate::{Error, Id, LocalNetwork, MAX_COPIES, Node, driver};
+use crate::{CachePolicy, Error, Id, LocalNetwork, MAX_COPIES, Network, Node, Routing, driver};
 
 const MAX_RING_NAME_BYTES: usize = 255;
 
@@ -105,6 +105,31 @@ impl NodeBuilder {
     /// The node's id. By default it is the SHA-1 of the first address that the node advertised.
     pub fn id(mut self, id: Id) -> NodeBuilder {
         self.config.id = Some(id);
+        self
+    }
+
+    /// How the node finds owners. [`Routing::Fast`] by default.
+    pub fn routing(mut self, routing: Routing) -> NodeBuilder {
+        self.config.routing = routing;
+        self
+    }
+
+    /// How fit the node is to be a super node in [`Routing::Improved`]: the highest in a cell is
+    /// chosen. 0 by default.
+    pub fn capacity(mut self, capacity: u32) -> NodeBuilder {
+        self.config.capacity = capacity;
+        self
+    }
+
+    /// What the node's cache of 1,024 locations lets go.
+    pub fn cache(mut self, policy: CachePolicy) -> NodeBuilder {
+        self.config.cache = policy;
+        self
+    }
+
+    /// The kind of network to set periods and timeouts for. [`Network::Lan`] by default.
+    pub fn network(mut self, network: Network) -> NodeBuilder {
+        self.config.timing = Timing::of(network);
         self
     }
 

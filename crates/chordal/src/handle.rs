@@ -157,13 +157,20 @@ impl Handle {
         let id = Id::of(key);
         let route =
             call!(self.caller, Operation::Lookup(Lookup { target: id }), self.deadline() => Route)?;
-        Ok(Route { id, owner: route.owner, replicas: route.replicas, path: route.path })
+        let reasons = route.trail.rules().map(|rule| rule.reason()).collect();
+        Ok(Route {
+            id,
+            owner: route.owner,
+            replicas: route.replicas,
+            path: route.trail.path,
+            reasons,
+        })
     }
 
     /// The state of the node that this handle talks to.
     pub async fn status(&self) -> Result<Status, Error> {
         call!(self.caller, Operation::Status(GetStatus {}), self.deadline() => Status)
-            .map(Status::from_wire)
+            .map(|status| Status::from_wire(*status))
     }
 
     /// Visits every member, has each mend its copies, and tells whether the ring is settled.

@@ -35,13 +35,13 @@ mod report;
 pub use builder::{NodeBuilder, SyncPolicy};
 pub use bytes::Bytes;
 pub use chordal_core::limits::{MAX_COPIES, MAX_KEY_BYTES, MAX_VALUE_BYTES};
-pub use chordal_core::{Id, IdArc, ParseIdError, Peer};
+pub use chordal_core::{CachePolicy, Id, IdArc, Network, ParseIdError, Peer, Routing, UnknownName};
 pub use error::{Error, ErrorKind};
 pub use handle::{Consistency, Handle};
 pub use insert::Insert;
 pub use net::LocalNetwork;
 pub use node::Node;
-pub use report::{Entry, Member, Receipt, Ring, Route, Status};
+pub use report::{Entry, Member, Receipt, Ring, Route, Status, TableEntry, TableKind};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]

@@ -1,9 +1,9 @@
 //! What requests return.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use chordal_core::wire::client;
+use chordal_core::wire::client::{self, table_entry};
 
 use crate::{Id, IdArc, Peer};
 
@@ -43,6 +43,8 @@ pub struct Route {
     pub replicas: Vec<Peer>,
     /// The nodes that the lookup passed, from the asker to the owner.
     pub path: Vec<Peer>,
+    /// Why each hop was taken, in a few words for people.
+    pub reasons: Vec<&'static str>,
 }
 
 /// One node's account of itself.
@@ -63,8 +65,16 @@ pub struct Status {
     pub predecessors: Vec<Peer>,
     /// The nodes after it, nearest first.
     pub successors: Vec<Peer>,
-    /// Its distinct fingers, nearest first.
-    pub fingers: Vec<Peer>,
+    /// The name of its routing.
+    pub routing: String,
+    /// The nodes that its routing may choose. One node may be there as several kinds.
+    pub table: Vec<TableEntry>,
+    /// The super node of its cell, if its routing has them. It may be the node itself.
+    pub super_node: Option<Peer>,
+    /// How many locations it has cached.
+    pub cached: usize,
+    /// How often its cache has had the location that was wanted.
+    pub cache_hits: u64,
     /// How many non-empty keys it holds, copies included.
     pub keys: u64,
     /// Whether it may still have keys that belong to other nodes.
@@ -75,6 +85,51 @@ pub struct Status {
     pub transfers: usize,
     /// How many records transfers have brought it since it started.
     pub records_pulled: u64,
+}
+
+/// A node in a routing table.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TableEntry {
+    /// The node.
+    pub node: Peer,
+    /// Why it is there.
+    pub kind: TableKind,
+    /// The round trip to it, if that has been measured lately.
+    pub round_trip: Option<Duration>,
+}
+
+/// Why a node is in a routing table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TableKind {
+    /// It is a finger.
+    Finger,
+    /// It is a finger of a node across the ring.
+    Borrowed,
+    /// It is physically near.
+    Neighbour,
+    /// It is a successor or a predecessor.
+    Listed,
+    /// It is the physically nearest that was found in its interval of ids.
+    Near,
+}
+
+impl TableEntry {
+    fn from_wire(entry: client::TableEntry) -> TableEntry {
+        let kind = match entry.kind() {
+            table_entry::Kind::Finger => TableKind::Finger,
+            table_entry::Kind::Borrowed => TableKind::Borrowed,
+            table_entry::Kind::Neighbour => TableKind::Neighbour,
+            table_entry::Kind::Listed => TableKind::Listed,
+            table_entry::Kind::Near => TableKind::Near,
+        };
+        TableEntry {
+            node: entry.peer,
+            kind,
+            round_trip: entry.round_trip_us.map(|us| Duration::from_micros(us.into())),
+        }
+    }
 }
 
 /// The whole ring.
@@ -112,7 +167,7 @@ impl Ring {
 
 impl Status {
     pub(crate) fn from_wire(status: client::Status) -> Status {
-        let client::Status { around, ring, copies, member, fingers, store } = status;
+        let client::Status { around, ring, copies, member, routing, store } = status;
         Status {
             node: around.node,
             ring,
@@ -121,7 +176,11 @@ impl Status {
             ready: member && store.covering,
             predecessors: around.predecessors.peers,
             successors: around.successors.peers,
-            fingers,
+            routing: routing.routing,
+            table: routing.entries.into_iter().map(TableEntry::from_wire).collect(),
+            super_node: routing.super_node,
+            cached: routing.cached as usize,
+            cache_hits: routing.cache_hits,
             keys: store.keys,
             handing_over: store.handing_over,
             lost: store.lost,

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use chordal::{
     Consistency, ErrorKind, Handle, Id, LocalNetwork, MAX_KEY_BYTES, MAX_VALUE_BYTES, Node,
-    NodeBuilder, SyncPolicy,
+    NodeBuilder, Routing, SyncPolicy, TableKind,
 };
 use futures_util::{StreamExt, TryStreamExt, stream};
 
@@ -144,4 +144,41 @@ async fn a_refused_join_is_an_error_and_leaves_the_directory_usable() {
         );
     }
     joiner().start().await.unwrap().joined().await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn real_nodes_fill_their_tables_and_repeat_a_lookup_from_a_cache() {
+    for (routing, kind, most_hops) in
+        [(Routing::Improved, TableKind::Neighbour, 2), (Routing::Fast, TableKind::Near, 1)]
+    {
+        let (network, mut nodes) = (LocalNetwork::new(), Vec::new());
+        for n in 0..60 {
+            nodes.push(
+                named(&network, &format!("n{n}"))
+                    .routing(routing)
+                    .join(["n0"])
+                    .start()
+                    .await
+                    .unwrap(),
+            );
+        }
+        settle(&nodes[0], 60).await;
+        let handle = nodes[0].handle();
+        let until_cached = async {
+            for n in 0.. {
+                let key = n.to_string();
+                let (first, second) =
+                    (handle.lookup(&key).await.unwrap(), handle.lookup(&key).await.unwrap());
+                let is_filled =
+                    handle.status().await.unwrap().table.iter().any(|entry| entry.kind == kind);
+                if is_filled && second.reasons.last() == Some(&"owner, by the cache") {
+                    return assert!(
+                        first.owner == second.owner && second.reasons.len() <= most_hops
+                    );
+                }
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+        };
+        tokio::time::timeout(LONG, until_cached).await.unwrap();
+    }
 }

@@ -5,4 +5,5 @@
 mod bad_input;
 mod commands;
 mod durability;
+mod simulator;
 mod support;

@@ -50,14 +50,18 @@ impl Contacts {
     /// One of the peers that were last seen alive, if there is any.
     pub fn recent(&self, cx: &mut Context) -> Option<Peer> {
         let present = self.remembered.iter().rev().filter(|it| !it.missing);
-        let recent: Vec<_> = present.take(cx.config.list_length).collect();
+        let recent: Vec<_> = present.take(cx.config.list_length()).collect();
         cx.random.choice(recent).map(|it| it.peer.clone())
     }
 
     /// The node has become a member, which its disk must record even if it knows nobody.
-    pub fn entered(&mut self, cx: &Context) {
+    pub fn entered(&mut self, cx: &Context, is_founder: bool) {
         self.unsaved = true;
-        self.knock_soon(cx);
+        self.pause = cx.config.timing.knock;
+        self.next_knock = cx.now + self.pause;
+        if self.remembered.iter().any(|it| it.missing) || (is_founder && !self.seeds.is_empty()) {
+            self.knock_soon(cx);
+        }
     }
 
     pub fn remember(&mut self, cx: &Context, around: &Neighbourhood) {
@@ -71,7 +75,7 @@ impl Contacts {
                 }
             }
         }
-        let capacity = 2 * cx.config.list_length + PAST_PEERS;
+        let capacity = 2 * cx.config.list_length() + PAST_PEERS;
         while self.remembered.len() > capacity {
             // The missing go last: nothing else may lead to the other side.
             let past = self.remembered.iter().enumerate().filter(|(_, it)| !around.lists(&it.peer));
@@ -94,7 +98,7 @@ impl Contacts {
         for peer in missing {
             let is_new =
                 peer.id != cx.me.id && self.remembered.iter().all(|it| it.peer.id != peer.id);
-            if is_new && self.remembered.len() < 2 * (cx.config.list_length + PAST_PEERS) {
+            if is_new && self.remembered.len() < 2 * (cx.config.list_length() + PAST_PEERS) {
                 self.remembered.push(Remembered { peer, missing: true });
                 self.unsaved = true;
             }

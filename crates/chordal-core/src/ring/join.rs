@@ -161,7 +161,7 @@ fn is_first_seed(cx: &Context) -> bool {
 
 /// The lists of a node that `successor` has just put at the head of its predecessors.
 fn copy_lists(cx: &Context, successor: &Peer, theirs: &Neighbours) -> Neighbourhood {
-    let (me, length) = (&cx.me, cx.config.list_length);
+    let (me, length) = (&cx.me, cx.config.list_length());
     let ahead = [successor].into_iter().chain(theirs.successors.onward(successor));
     let behind = theirs.predecessors.onward(successor).skip(1);
     let behind = behind.chain(theirs.predecessors.whole.then_some(me));

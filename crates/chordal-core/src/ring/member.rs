@@ -224,7 +224,7 @@ impl Member {
     fn put_first(&mut self, cx: &Context, side: Side, peer: Peer) {
         let list = self.around.list_mut(side);
         let candidates = [&peer].into_iter().chain(list.onward(&cx.me));
-        *list = List::gather(cx.me.id, side, cx.config.list_length, candidates);
+        *list = List::gather(cx.me.id, side, cx.config.list_length(), candidates);
         self.last_word[side as usize] = None;
     }
 
@@ -237,7 +237,7 @@ impl Member {
             return false;
         }
         let candidates = [from].into_iter().chain(theirs.list(side).onward(from));
-        *list = List::gather(cx.me.id, side, cx.config.list_length, candidates);
+        *list = List::gather(cx.me.id, side, cx.config.list_length(), candidates);
         let mutual = theirs.list(side.opposite()).head() == Some(&cx.me);
         *last_word = Some(Word { version: theirs.version, mutual });
         true

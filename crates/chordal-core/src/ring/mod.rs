@@ -77,8 +77,9 @@ impl Ring {
         self.news.pop_front()
     }
 
-    pub fn deadline(&self) -> Time {
+    pub fn deadline(&self, cx: &Context) -> Time {
         match &self.phase {
+            _ if cx.is_upkeep_suspended => Time::NEVER,
             Phase::Joining(join) => join.deadline(),
             Phase::Member(member) => member.deadline().min(self.contacts.deadline()),
             Phase::Departed => Time::NEVER,
@@ -87,6 +88,7 @@ impl Ring {
 
     pub fn tick(&mut self, cx: &mut Context) {
         match &mut self.phase {
+            _ if cx.is_upkeep_suspended => {}
             Phase::Joining(join) => {
                 if let Some(founder) = join.tick(cx, &self.contacts) {
                     self.news.extend((!join.is_returning()).then_some(News::Founded));
@@ -185,8 +187,8 @@ impl Ring {
     }
 
     fn enter(&mut self, cx: &mut Context, member: Member) {
+        self.contacts.entered(cx, member.around().others().next().is_none());
         self.phase = Phase::Member(Box::new(member));
-        self.contacts.entered(cx);
         cx.emit(Output::Event(Event::Joined));
     }
 
@@ -200,7 +202,9 @@ impl Ring {
             self.contacts.remember(cx, member.around());
             self.news.push_back(News::Changed);
         }
-        if let Some(peers) = self.contacts.take_unsaved() {
+        if cx.config.stores
+            && let Some(peers) = self.contacts.take_unsaved()
+        {
             membership::save(cx, peers);
         }
     }

@@ -1,49 +1,127 @@
 //! Measured round trips, and the timeouts that follow from them.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
-use crate::{Id, Peer};
+use crate::context::Context;
+use crate::wire::routing::{Ping, Wish};
+use crate::{Peer, Time};
 
-const MAX_PEERS: usize = 64;
-/// For a peer that has not been measured.
-const FIRST_TIMEOUT: Duration = Duration::from_secs(1);
+pub(super) const MAX_SUGGESTIONS: usize = 6;
+const MAX_PEERS: usize = 96;
+/// How long an estimate counts. A driver keeps an idle connection open for longer than this.
+const LIFETIME: Duration = Duration::from_secs(150);
 /// Allows for a busy process, which no round trip on a quiet one foretells.
 const SLACK: Duration = Duration::from_millis(100);
+/// Differences below this are the scheduler's, and not the network's.
+const NOISE_US: u32 = 200;
 
-/// The peers measured most recently, oldest first.
+/// A smoothed round trip.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct RoundTrip {
+    pub mean_us: u32,
+    deviation_us: u32,
+}
+
+impl RoundTrip {
+    pub fn first(sample: Duration) -> RoundTrip {
+        let mean_us = sample.as_micros().try_into().unwrap_or(u32::MAX);
+        RoundTrip { mean_us, deviation_us: mean_us / 8 }
+    }
+
+    /// Samples are few and far between, so each weighs a half.
+    pub fn update(&mut self, sample: Duration) {
+        let sample_us = RoundTrip::first(sample).mean_us;
+        self.deviation_us = self.deviation_us.midpoint(self.mean_us.abs_diff(sample_us));
+        self.mean_us = self.mean_us.midpoint(sample_us);
+    }
+
+    pub fn timeout(self) -> Duration {
+        Duration::from_micros(self.mean_us.into())
+            + Duration::from_micros(u64::from(self.deviation_us) * 4).max(SLACK)
+    }
+
+    /// What another node must be under to take this one's place. Noise alone should not do it.
+    pub fn to_beat_us(self) -> u32 {
+        (self.mean_us - self.mean_us / 16).saturating_sub(NOISE_US)
+    }
+
+    pub fn beats(self, other: RoundTrip) -> bool {
+        self.mean_us < other.to_beat_us()
+    }
+
+    /// How near a node at this distance from a third may be to a wisher, by the triangle
+    /// inequality. `None` if that is not near enough.
+    pub fn promise_for(self, wish: &Wish) -> Option<u32> {
+        Some(self.mean_us.abs_diff(wish.round_trip_us)).filter(|at_best| *at_best < wish.to_beat_us)
+    }
+}
+
+/// The peers that were measured most recently.
 #[derive(Default)]
-pub(super) struct RoundTrips(VecDeque<Estimate>);
+pub(super) struct RoundTrips(Vec<Measured>);
 
-struct Estimate {
-    peer: Id,
-    mean: Duration,
-    deviation: Duration,
+struct Measured {
+    /// The top of the peer's id, which is plenty to tell so few apart.
+    peer: u64,
+    at: Time,
+    round_trip: RoundTrip,
 }
 
 impl RoundTrips {
-    /// Smooths the samples with the weights that TCP uses.
-    pub fn measured(&mut self, peer: &Peer, sample: Duration) {
-        let (mean, deviation) = self.take(peer).map_or((sample, sample / 4), |old| {
-            ((old.mean * 7 + sample) / 8, (old.deviation * 3 + old.mean.abs_diff(sample)) / 4)
-        });
-        if self.0.len() == MAX_PEERS {
-            self.0.pop_front();
+    pub fn record(&mut self, cx: &Context, peer: &Peer, sample: Duration) {
+        let fresh = Measured {
+            peer: peer.id.to_number(64),
+            at: cx.now,
+            round_trip: RoundTrip::first(sample),
+        };
+        if let Some(known) = self.0.iter_mut().find(|known| known.peer == fresh.peer) {
+            known.round_trip.update(sample);
+            known.at = cx.now;
+        } else if self.0.len() < MAX_PEERS {
+            self.0.push(fresh);
+        } else if let Some(oldest) = self.0.iter_mut().min_by_key(|known| known.at) {
+            *oldest = fresh;
         }
-        self.0.push_back(Estimate { peer: peer.id, mean, deviation });
     }
 
-    /// The estimate may have been too low, so the next try gets the time of a first one.
-    pub fn timed_out(&mut self, peer: &Peer) {
-        self.take(peer);
+    pub fn forget(&mut self, peer: &Peer) {
+        self.0.retain(|known| known.peer != peer.id.to_number(64));
     }
 
-    pub fn timeout(&self, peer: &Peer) -> Duration {
-        let estimate = self.0.iter().find(|estimate| estimate.peer == peer.id);
-        estimate.map_or(FIRST_TIMEOUT, |it| it.mean + (it.deviation * 4).max(SLACK))
+    pub fn get(&self, cx: &Context, peer: &Peer) -> Option<RoundTrip> {
+        self.within(cx, peer, LIFETIME)
     }
 
-    fn take(&mut self, peer: &Peer) -> Option<Estimate> {
-        self.0.remove(self.0.iter().position(|estimate| estimate.peer == peer.id)?)
+    /// Pings those of `peers` whose estimate would not last until the next round.
+    pub fn refresh<'a>(&self, cx: &mut Context, peers: impl IntoIterator<Item = &'a Peer>) {
+        for peer in peers {
+            if self.within(cx, peer, LIFETIME / 2).is_none() {
+                ping(cx, peer, None);
+            }
+        }
     }
+
+    fn within(&self, cx: &Context, peer: &Peer, age: Duration) -> Option<RoundTrip> {
+        let known = self.0.iter().find(|known| known.peer == peer.id.to_number(64))?;
+        (cx.now - known.at <= age).then_some(known.round_trip)
+    }
+}
+
+/// A ping carries its own time of sending, so nothing has to wait for its answer.
+pub(super) fn ping(cx: &mut Context, peer: &Peer, wish: Option<Wish>) {
+    if peer.id != cx.me.id {
+        cx.send(peer, Ping { sent_at_us: cx.now.as_micros(), wish });
+    }
+}
+
+/// The most promising of these measured nodes, for a wish.
+pub(super) fn suggest<'a>(
+    wish: &Wish,
+    measured: impl Iterator<Item = (&'a Peer, RoundTrip)>,
+) -> Vec<Peer> {
+    let fitting = measured.filter(|(peer, _)| wish.arc.contains(peer.id));
+    let mut ranked: Vec<_> =
+        fitting.filter_map(|(peer, it)| Some((it.promise_for(wish)?, peer))).collect();
+    ranked.sort_by_key(|(promise, _)| *promise);
+    ranked.into_iter().take(MAX_SUGGESTIONS).map(|(_, peer)| peer.clone()).collect()
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use chordal_core::Routing;
 use chordal_core::wire::client::Leave;
 use chordal_core::wire::client::request::Operation;
 use chordal_sim::{HostId, Sim};
@@ -18,7 +19,9 @@ type Model = BTreeMap<String, BTreeSet<String>>;
 fn every_read_sees_every_write_before_it_through_joins_leaves_and_one_failure_at_a_time() {
     let seeds = std::env::var(SEEDS_VARIABLE).map_or(40, |count| count.parse().unwrap());
     for_seeds(seeds, |seed| {
-        let mut sim = ring(seed, 3 + seed as usize % 23);
+        // Joiners take the default, so most of these rings come to mix two routings.
+        let routing = Routing::ALL[seed as usize % 4];
+        let mut sim = ring_with(seed, 3 + seed as usize % 47, |config| config.routing = routing);
         sim.network.jitter = Duration::from_millis(sim.random().u64(1..40));
         sim.network.loss = if sim.random().bool() { 0.02 } else { 0.0 };
         sim.network.refuses_connections = sim.random().bool();

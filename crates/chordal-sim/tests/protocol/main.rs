@@ -6,6 +6,7 @@ mod membership;
 mod oracle;
 mod paper;
 mod repair;
+mod routings;
 mod schedules;
 mod simulator;
 mod store;

@@ -49,7 +49,7 @@ fn data_survives_a_hundred_joins_at_once_and_is_never_misreported_meanwhile() {
 #[test]
 fn the_ring_closes_after_a_whole_successor_list_dies() {
     for_seeds(5, |seed| {
-        let mut sim = ring(seed, 40);
+        let mut sim = ring_with(seed, 40, classic);
         for host in Truth::of(&sim).replicas(Id::ZERO, 12) {
             sim.crash(host);
         }

@@ -7,7 +7,7 @@ use crate::support::*;
 
 #[test]
 fn wrong_lists_and_fingers_are_noticed() {
-    let mut sim = ring(1, 6);
+    let mut sim = ring_with(1, 6, classic);
     await_tables(&mut sim);
     sim.crash(3);
     assert!(check_lists(&sim).unwrap_err().contains("cessors are"));

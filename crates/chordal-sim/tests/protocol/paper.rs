@@ -5,7 +5,8 @@
 
 use std::collections::BTreeSet;
 
-use chordal_core::Id;
+use chordal_core::wire::client::table_entry::Kind;
+use chordal_core::{Id, Routing};
 use chordal_sim::Sim;
 use chordal_sim::oracle::{self, Truth};
 
@@ -25,9 +26,10 @@ fn figure() -> Sim {
 
 fn large_ring(size: usize, list_length: usize) -> Sim {
     let mut sim = Sim::new(1);
-    sim.start(|config| config.list_length = list_length);
-    for _ in 1..size {
-        sim.join(0, |config| config.list_length = list_length);
+    for _ in 0..size {
+        sim.join(0, |config| {
+            (config.routing, config.successors) = (Routing::Classic, Some(list_length))
+        });
     }
     await_tables(&mut sim);
     sim
@@ -46,7 +48,7 @@ fn hops_of_correct_lookups(sim: &mut Sim, count: usize) -> Vec<u32> {
     let hops = requests.into_iter().map(|(target, request)| match sim.take_outcome(request) {
         Some((_, Outcome::Route(route))) => {
             assert_eq!(Some(&route.owner), truth.owner(target));
-            route.hops
+            route.trail.hops
         }
         other => panic!("{other:?}"),
     });
@@ -66,12 +68,12 @@ fn a_key_belongs_to_the_first_node_at_or_after_its_id() {
 #[test]
 fn finger_i_is_the_successor_of_n_plus_two_to_the_i() {
     // The figure lists 14, 14, 14, 21, 32, 42.
-    assert_eq!(numbers(figure().node(N8).unwrap().fingers()), [14, 21, 32, 42]);
+    assert_eq!(numbers(&table(&figure(), N8, Kind::Finger)), [14, 21, 32, 42]);
 }
 
 #[test]
 fn a_lookup_goes_to_the_closest_preceding_finger() {
-    assert_eq!(numbers(&figure().client(N8).lookup(id(54)).unwrap().path), [8, 42, 51, 56]);
+    assert_eq!(numbers(&figure().client(N8).lookup(id(54)).unwrap().trail.path), [8, 42, 51, 56]);
 }
 
 #[test]
@@ -109,7 +111,7 @@ fn a_join_moves_keys_only_to_the_joiner_and_only_its_share() {
 fn a_node_keeps_about_log_n_fingers_and_a_path_is_about_half_that_long() {
     for (size, log) in [(32, 5.0), (256, 8.0)] {
         let mut sim = large_ring(size, 8);
-        let fingers: usize = (0..size).map(|host| sim.node(host).unwrap().fingers().count()).sum();
+        let fingers: usize = (0..size).map(|host| table(&sim, host, Kind::Finger).len()).sum();
         assert!((fingers as f64 / size as f64 - log).abs() < 1.0, "{fingers} fingers");
 
         let hops = hops_of_correct_lookups(&mut sim, 1000);
@@ -130,7 +132,7 @@ fn a_thousand_concurrent_joins_end_in_the_tables_that_the_sorted_ids_dictate() {
 fn stale_fingers_slow_a_lookup_but_never_make_it_wrong() {
     let mut sim = large_ring(64, 8);
     for _ in 0..64 {
-        sim.join(0, |_| {});
+        sim.join(0, classic);
     }
     await_lists(&mut sim);
     assert!(oracle::check_fingers(&sim).is_err(), "the fingers should not have caught up yet");
@@ -144,7 +146,7 @@ fn the_successor_list_carries_a_lookup_past_failed_nodes() {
     (2..=4).for_each(|host| sim.crash(host));
     let route = sim.client(N8).lookup(id(30)).unwrap();
     assert_eq!(route.owner.id, id(38));
-    assert!(route.timeouts > 0);
+    assert!(route.trail.timeouts() > 0);
 }
 
 #[test]

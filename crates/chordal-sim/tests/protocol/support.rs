@@ -5,9 +5,10 @@ use std::time::Duration;
 use chordal_core::wire::client::Change;
 use chordal_core::wire::client::reply::Outcome;
 use chordal_core::wire::client::request::Operation;
+use chordal_core::wire::client::table_entry::Kind;
 use chordal_core::wire::peer::message::Layer;
 use chordal_core::wire::{Message, store};
-use chordal_core::{Id, IdArc, Peer};
+use chordal_core::{Config, Id, IdArc, Peer, Routing};
 use chordal_sim::oracle::{self, Truth};
 use chordal_sim::{HostId, Sim};
 
@@ -27,13 +28,26 @@ pub fn for_seeds(count: u64, test: impl Fn(u64)) {
 
 /// A settled ring on hosts `0..size`, with random ids.
 pub fn ring(seed: u64, size: usize) -> Sim {
+    ring_with(seed, size, |_| {})
+}
+
+pub fn ring_with(seed: u64, size: usize, configure: impl Fn(&mut Config)) -> Sim {
     let mut sim = Sim::new(seed);
-    sim.start(|_| {});
-    for _ in 1..size {
-        sim.join(0, |_| {});
+    for _ in 0..size {
+        sim.join(0, &configure);
     }
     settle(&mut sim);
     sim
+}
+
+pub fn classic(config: &mut Config) {
+    config.routing = Routing::Classic;
+}
+
+/// The nodes of one kind in a host's routing table.
+pub fn table(sim: &Sim, host: HostId, kind: Kind) -> Vec<Peer> {
+    let entries = sim.node(host).unwrap().routing().entries.into_iter();
+    entries.filter(|entry| entry.kind() == kind).map(|entry| entry.peer).collect()
 }
 
 /// The id of `number` on a ring of 6 bits.
@@ -45,11 +59,10 @@ pub fn numbers<'a>(peers: impl IntoIterator<Item = &'a Peer>) -> Vec<u64> {
     peers.into_iter().map(|peer| peer.id.to_number(6)).collect()
 }
 
-/// A settled ring of 6 bits, with `ids[n]` on host `n`.
+/// A settled classic ring of 6 bits, with `ids[n]` on host `n`.
 pub fn small_ring(seed: u64, ids: &[u64]) -> Sim {
     let mut sim = Sim::new(seed);
-    sim.start(|config| (config.id, config.bits) = (Some(id(ids[0])), 6));
-    for number in &ids[1..] {
+    for number in ids {
         join_at(&mut sim, *number);
     }
     settle(&mut sim);
@@ -57,8 +70,10 @@ pub fn small_ring(seed: u64, ids: &[u64]) -> Sim {
 }
 
 pub fn join_at(sim: &mut Sim, number: u64) -> HostId {
-    let seed = sim.running()[0];
-    sim.join(seed, |config| (config.id, config.bits) = (Some(id(number)), 6))
+    let seed = sim.running().first().copied().unwrap_or(0);
+    sim.join(seed, |config| {
+        (config.id, config.bits, config.routing) = (Some(id(number)), 6, Routing::Classic)
+    })
 }
 
 /// A key whose id lies in `(after, through]` on a ring of 6 bits.

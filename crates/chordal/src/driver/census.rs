@@ -105,7 +105,7 @@ impl Census {
 }
 
 async fn status(caller: &Caller, deadline: Instant) -> Result<Status, Error> {
-    call!(caller, Operation::Status(GetStatus {}), deadline.min(Instant::now() + STATUS_TIME) => Status)
+    call!(caller, Operation::Status(GetStatus {}), deadline.min(Instant::now() + STATUS_TIME) => Status).map(|status| *status)
 }
 
 /// The first thing that keeps the ring from being settled.

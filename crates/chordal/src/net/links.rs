@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use chordal_core::Destination;
 use chordal_core::wire::Message;
@@ -25,11 +25,11 @@ const QUEUE_BYTES: usize = 48 << 20;
 const OVERHEAD_BYTES: usize = 2 * size_of::<Message>();
 const MESSAGES_PER_FLUSH: usize = 256;
 /// A link that is unused, or stuck, for this long is closed.
-const IDLE_TIME: Duration = Duration::from_secs(60);
+const IDLE_TIME: Duration = Duration::from_secs(180);
 /// Keeps a stream of messages to a dead peer from becoming a stream of connection attempts.
 const REDIAL_PAUSE: Duration = Duration::from_millis(50);
 
-type Queued = (Message, OwnedSemaphorePermit);
+type Queued = (Message, Instant, OwnedSemaphorePermit);
 
 pub(crate) struct Links {
     /// By destination, and whether it is the one for bulk.
@@ -75,7 +75,7 @@ impl Links {
         });
         let bytes = u32::try_from(message.encoded_len() + OVERHEAD_BYTES).unwrap_or(u32::MAX);
         if let Ok(room) = queue.room.clone().try_acquire_many_owned(bytes) {
-            _ = queue.messages.send((message, room));
+            _ = queue.messages.send((message, Instant::now(), room));
         }
     }
 }
@@ -137,7 +137,10 @@ async fn carry(
             _ = hang_up.next() => return Err(io::ErrorKind::ConnectionReset.into()),
         }
         let mut messages =
-            futures_util::stream::iter(batch.drain(..)).map(|(message, _room)| Ok(message));
+            futures_util::stream::iter(batch.drain(..)).map(|(mut message, queued_at, _room)| {
+                message.waited(queued_at.elapsed());
+                Ok(message)
+            });
         timeout(IDLE_TIME, outgoing.send_all(&mut messages)).await??;
     }
 }

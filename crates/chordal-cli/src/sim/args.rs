@@ -1,0 +1,209 @@
+//! The command line of `chordal sim`.
+
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use chordal::{CachePolicy, Network, Routing};
+use chordal_sim::Part;
+use chordal_sim::experiment::Setup;
+use clap::{Args, Subcommand, ValueEnum, value_parser};
+
+use crate::args::duration;
+
+const NODES: RangeInclusive<i64> = 1..=1_000_000;
+const LOOKUPS: RangeInclusive<i64> = 1..=1_000_000;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Measure lookups in settled rings; by default, the published experiment
+    Route(Route),
+    /// Follow one lookup in a small ring
+    Trace(Trace),
+    /// Measure lookups after many nodes fail at once, with no repair
+    Fail(Fail),
+    /// Measure lookups while nodes join and leave
+    Churn(Churn),
+}
+
+#[derive(Args)]
+pub struct Route {
+    /// The ring sizes
+    #[arg(long, value_name = "N,...", value_delimiter = ',', value_parser = value_parser!(u32).range(NODES))]
+    #[arg(default_value = "256,512,1024,2048,4096,6000,8192,10000,13000,16384")]
+    pub nodes: Vec<u32>,
+    /// Lookups a node
+    #[arg(long, value_name = "N", default_value_t = 4, value_parser = value_parser!(u32).range(LOOKUPS))]
+    pub lookups: u32,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Args)]
+pub struct Fail {
+    /// The ring's size
+    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = value_parser!(u32).range(NODES))]
+    pub nodes: u32,
+    /// The shares of the nodes that fail
+    #[arg(
+        long,
+        value_name = "F,...",
+        value_delimiter = ',',
+        default_value = "0,0.1,0.2,0.3,0.4,0.5"
+    )]
+    #[arg(value_parser = number_in(0.0..=0.99))]
+    pub fraction: Vec<f64>,
+    /// Lookups a surviving node
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = value_parser!(u32).range(LOOKUPS))]
+    pub lookups: u32,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Args)]
+pub struct Churn {
+    /// The ring's size at the start
+    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = value_parser!(u32).range(NODES))]
+    pub nodes: u32,
+    /// Joins a second, and as many departures
+    #[arg(long, value_name = "R,...", value_delimiter = ',', default_value = "0.05,0.1,0.2,0.4")]
+    #[arg(value_parser = number_in(0.0..=100.0))]
+    pub rate: Vec<f64>,
+    /// Nodes go without a word, in place of leaving
+    #[arg(long)]
+    pub crash: bool,
+    /// How long the churn lasts, in simulated time
+    #[arg(long, default_value = "10m", value_parser = churn_duration)]
+    pub duration: Duration,
+    /// Lookups a node, over that time
+    #[arg(long, value_name = "N", default_value_t = 50, value_parser = value_parser!(u32).range(LOOKUPS))]
+    pub lookups: u32,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Args)]
+pub struct Trace {
+    /// The width of ids
+    #[arg(long, default_value_t = 6, value_parser = value_parser!(u32).range(3..=64))]
+    pub bits: u32,
+    /// The nodes
+    #[arg(long, value_name = "ID,...", value_delimiter = ',', required = true)]
+    pub ids: Vec<u64>,
+    /// The node that asks
+    #[arg(long, value_name = "ID")]
+    pub from: u64,
+    /// The id to look up
+    #[arg(long, value_name = "ID")]
+    pub key: u64,
+    /// classic, extended, improved or fast
+    #[arg(long, default_value_t = Routing::Classic)]
+    pub routing: Routing,
+    /// Parts to add: shortcut, successors, extension, neighbours, super-nodes
+    #[arg(long, value_name = "PART,...", value_delimiter = ',')]
+    pub with: Vec<Part>,
+    #[command(flatten)]
+    pub place: Place,
+    /// Report in JSON, as it always does unless it writes to a terminal
+    #[arg(long)]
+    pub json: bool,
+}
+
+/// Where the nodes are.
+#[derive(Args)]
+pub struct Place {
+    /// Round trips: a square matrix, `i j value` triples, or a p2psim file [default: a built-in world]
+    #[arg(long, value_name = "FILE")]
+    pub topology: Option<PathBuf>,
+    /// The unit of the file's numbers [default: ms]
+    #[arg(long, value_enum, requires = "topology")]
+    pub unit: Option<Unit>,
+    /// One seed always gives the same run
+    #[arg(long, default_value_t = 1)]
+    pub seed: u64,
+}
+
+#[derive(Args)]
+pub struct Common {
+    /// The routings to compare
+    #[arg(
+        long,
+        value_name = "NAME,...",
+        value_delimiter = ',',
+        default_value = "classic,extended,improved,fast"
+    )]
+    pub routing: Vec<Routing>,
+    /// Parts to add to all but fast: shortcut, successors, extension, neighbours, super-nodes
+    #[arg(long, value_name = "PART,...", value_delimiter = ',')]
+    with: Vec<Part>,
+    /// The width of ids
+    #[arg(long, default_value_t = 24, value_parser = value_parser!(u32).range(3..=160))]
+    pub bits: u32,
+    /// The length of the successor and predecessor lists [default: 8; 16 for fast]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..=64))]
+    successors: Option<u8>,
+    /// What caches let go: lru or fifo
+    #[arg(long, default_value_t)]
+    cache: CachePolicy,
+    /// The nodes' periods and timeouts: lan or wan
+    #[arg(long, default_value_t = Network::Wan)]
+    network: Network,
+    /// Draw keys from as many as there are nodes, by Zipf's law with this exponent
+    #[arg(long, value_name = "S", value_parser = number_in(0.0..=10.0))]
+    pub zipf: Option<f64>,
+    #[command(flatten)]
+    pub place: Place,
+    /// Write CSV, SVG plots and an HTML page here
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Print one JSON object a line
+    #[arg(long)]
+    pub json: bool,
+}
+
+impl Common {
+    pub fn apply(&self, setup: Setup) -> Setup {
+        Setup {
+            bits: self.bits,
+            with: if setup.routing == Routing::Fast { Vec::new() } else { self.with.clone() },
+            successors: self.successors.map(usize::from),
+            cache: self.cache,
+            network: self.network,
+            zipf: self.zipf,
+            seed: self.place.seed,
+            ..setup
+        }
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Unit {
+    S,
+    Ms,
+    Us,
+}
+
+impl From<Unit> for chordal_sim::Unit {
+    fn from(unit: Unit) -> Self {
+        match unit {
+            Unit::S => Self::Seconds,
+            Unit::Ms => Self::Milliseconds,
+            Unit::Us => Self::Microseconds,
+        }
+    }
+}
+
+fn number_in(range: RangeInclusive<f64>) -> impl Fn(&str) -> Result<f64, String> + Clone {
+    move |text| {
+        let number = text.trim().parse().ok().filter(|number| range.contains(number));
+        number
+            .map(f64::abs)
+            .ok_or_else(|| format!("write a number from {} to {}", range.start(), range.end()))
+    }
+}
+
+fn churn_duration(text: &str) -> Result<Duration, String> {
+    Some(duration(text)?)
+        .filter(|it| it.as_secs() <= 86_400)
+        .ok_or_else(|| "it may be at most 1d".into())
+}

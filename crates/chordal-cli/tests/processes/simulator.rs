@@ -1,0 +1,80 @@
+//! The `sim` commands.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn sim(args: &str) -> std::process::Command {
+    chordal(&["sim"].into_iter().chain(args.split(' ')).collect::<Vec<_>>())
+}
+
+fn objects(command: &mut std::process::Command) -> Vec<Value> {
+    success(command.output().unwrap())
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
+}
+
+#[test]
+fn trace_gives_the_paths_and_tables_of_the_six_bit_example() {
+    let trace = |routing| {
+        objects(&mut sim(&format!(
+            "trace --bits 6 --ids 8,15,23,28,43,46,52,58 --from 8 --key 56 --routing {routing}"
+        )))
+    };
+    assert_eq!(trace("classic"), [json!({ "path": [8, 43, 52, 58], "table": [15, 23, 28, 43] })]);
+    for routing in ["extended", "improved"] {
+        assert_eq!(trace(routing), [json!({ "path": [8, 58], "table": [15, 23, 28, 43, 52, 58] })]);
+    }
+}
+
+#[test]
+fn each_experiment_prints_its_measures_and_writes_its_files() {
+    let directory = tempfile::tempdir().unwrap();
+    let topology = directory.path().join("<b>.csv");
+    fs::write(&topology, "0,60,80\n60,0,100\n80,100,0\n").unwrap();
+    for (name, args) in [
+        ("route", "--nodes 20,40"),
+        ("fail", "--nodes 40 --fraction 0,0.2"),
+        ("churn", "--nodes 40 --rate 0,0.05 --duration 1m"),
+    ] {
+        let out = directory.path().join(name);
+        let rows = objects(
+            sim(&format!("{name} {args} --json --out")).arg(&out).arg("--topology").arg(&topology),
+        );
+        assert_eq!(rows.len(), 8);
+        assert_eq!((&rows[7]["nodes"], &rows[7]["routing"]), (&json!(40), &json!("fast")));
+        assert_eq!(rows[0]["correct"], rows[0]["lookups"]);
+        assert!(rows[0]["stretch"].as_f64() > rows[3]["stretch"].as_f64());
+
+        let read = |file| fs::read_to_string(out.join(file)).unwrap();
+        assert_eq!(read("results.csv").lines().count(), 9);
+        let page = read("index.html");
+        assert!(
+            ["hops.svg", "latency.svg", "distribution.svg"]
+                .iter()
+                .all(|plot| page.contains(&read(plot)))
+        );
+        assert!(page.contains("&lt;b&gt;.csv") && !page.contains("<b>"));
+    }
+}
+
+#[test]
+fn an_experiment_that_cannot_run_says_why() {
+    assert_fails(sim("route --bits 6 --nodes 65").output().unwrap(), "raise --bits");
+    assert_fails(
+        sim("route --topology no-such-file").output().unwrap(),
+        "cannot read the topology",
+    );
+    assert_fails(
+        sim("trace --ids 1,64 --from 1 --key 2").output().unwrap(),
+        "64 does not fit in 6 bits",
+    );
+    assert_fails(
+        sim("trace --ids 1,2 --from 3 --key 2").output().unwrap(),
+        "--from 3 is not one of --ids",
+    );
+    assert_eq!(sim("route --routing quick").output().unwrap().status.code(), Some(2));
+}

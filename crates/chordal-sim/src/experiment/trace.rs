@@ -1,0 +1,42 @@
+//! One lookup in a ring of given ids.
+
+use chordal_core::wire::client::table_entry::Kind;
+use chordal_core::{Id, Peer, Routing};
+
+use super::testbed::Testbed;
+use super::{ExperimentError, Setup};
+
+/// The way of one lookup, and the table that it started from.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Trace {
+    /// The nodes that it passed, from the asker to the owner.
+    pub path: Vec<Peer>,
+    /// Why each hop was taken.
+    pub reasons: Vec<&'static str>,
+    /// The asker's distinct fingers, borrowed ones last. With `fast`, all its entries, clockwise.
+    pub table: Vec<Peer>,
+}
+
+/// Builds a settled ring of the distinct `ids`, and has the node `from` look up `key`.
+pub fn trace(setup: &Setup, ids: &[Id], from: Id, key: Id) -> Result<Trace, ExperimentError> {
+    let mut testbed = Testbed::new(setup);
+    ids.iter().for_each(|id| _ = testbed.start(*id, 0));
+    let asker = *testbed
+        .nodes
+        .get(&from)
+        .ok_or(ExperimentError("the asker is not one of the nodes".into()))?;
+    testbed.settle(&|_| {})?;
+    let entries = testbed.sim.node(asker).map(|node| node.routing().entries).unwrap_or_default();
+    let route =
+        testbed.sim.client(asker).lookup(key).map_err(|failed| ExperimentError(failed.message))?;
+    let is_shown =
+        |kind| setup.routing == Routing::Fast || matches!(kind, Kind::Finger | Kind::Borrowed);
+    let table = entries
+        .into_iter()
+        .filter(|entry| is_shown(entry.kind()))
+        .map(|entry| entry.peer)
+        .collect();
+    let reasons = route.trail.rules().map(|rule| rule.reason()).collect();
+    Ok(Trace { path: route.trail.path, reasons, table })
+}
