@@ -17,6 +17,7 @@ pub async fn lookup(key: Key) -> Result<()> {
             "replicas": json::nodes(&route.replicas),
             "path": json::nodes(&route.path),
             "reasons": route.reasons,
+            "timeouts": route.timeouts,
         })));
     }
     let reasons = ["asker"].iter().chain(&route.reasons);
@@ -28,6 +29,7 @@ pub async fn lookup(key: Key) -> Result<()> {
         ("replicas", list(&route.replicas)),
         ("path", path.join("\n")),
         ("hops", route.path.len().saturating_sub(1).to_string()),
+        ("timeouts", route.timeouts.to_string()),
     ]))
 }
 

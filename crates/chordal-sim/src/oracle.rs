@@ -61,10 +61,23 @@ impl Truth {
 pub fn check_lists(sim: &Sim) -> Verdict {
     check_each(sim, |truth, host, node| {
         let around = node.neighbourhood().ok_or("it is not a member")?;
-        let (id, length) = (node.peer().id, sim.config(host).list_length());
-        let others = || truth.from(id).map(|(peer, _)| peer).filter(|peer| peer.id != id);
-        compare("successors", &around.successors.peers, others().take(length).collect())?;
-        compare("predecessors", &around.predecessors.peers, others().rev().take(length).collect())
+        let id = node.peer().id;
+        // A list is made from the next node's, so a node with short lists shortens those before it.
+        let list = |others: &mut dyn Iterator<Item = &(Peer, HostId)>| {
+            let mut room = sim.config(host).list_length();
+            let listed = others.map_while(|(peer, host)| {
+                room = room.checked_sub(1)?.min(sim.config(*host).list_length());
+                Some(peer.clone())
+            });
+            listed.collect::<Vec<_>>()
+        };
+        let others = || truth.from(id).filter(|(peer, _)| peer.id != id);
+        compare("successors", &around.successors.peers, list(&mut others()).iter().collect())?;
+        compare(
+            "predecessors",
+            &around.predecessors.peers,
+            list(&mut others().rev()).iter().collect(),
+        )
     })
 }
 

@@ -27,6 +27,12 @@ fn every_form_of_one_network_reads_the_same() {
         "0,1,2\n0,60,80\n60,0,100\n80,100,0\n",
         "0,50,80\n70,0,100\n80,100,0\n",
         ",60,80\n,,100\n0,0,0\n",
+        ",,\n60,,\n80,100,\n",
+        ",60,80\n,,100\n,,\n",
+        ",101,205,307\n101,0,60,80\n205,60,0,100\n307,80,100,0\n",
+        ",60,80\n60,,100\n80,100,\n",
+        "1 60 80\n60 1 100\n80 100 1\n",
+        "0.0e+00 1.0e+00 6.0e+01\n0.0e+00 2.0e+00 80\n1.0e+00 2.0e+00 100\n",
         "0 1 60\n0 2 80\n1 2 100\n",
         "From,To,RTT\n1,2,60\n2,1,60\n1,3,80\n3,2,100\n",
         "topology Euclidean 3\nfailure_model NullFailureModel\n\n1 0,0\n2 30,0 # east\n3 0,40\n",
@@ -75,11 +81,14 @@ fn a_bad_file_is_refused_with_its_line_and_column() {
             "0 1 60\n0 99999999 5\n1 2 100\n2 1 100\n",
             "line 2, column 2: \"99999999\" is not a host",
         ),
+        ("O 1 60\n0 2 80\n1 2 100\n2 1 100\n", "line 1, column 1: \"O\" is not a host"),
+        ("0,5,6,\n5,0,\n6,8,0,\n", "line 2, column 4: a square matrix"),
+        ("topology E2EGraph 9\n\n1,2 5\n", "its header declares 9 hosts, and it lists 2"),
         ("topology G2Graph 3\n", "line 1, column 2: p2psim's \"G2Graph\" is not read"),
         ("topology Euclidean 2\n\n1 0,0\n2 3,x\n", "line 4, column 3: \"x\" is not a number"),
         ("topology Euclidean 99999999999\n", "a topology has from 2 to 5000 hosts"),
         ("\n\n", "it is empty"),
-        ("hello\nworld\n", "it has no row of numbers"),
+        ("hello there\nworld at large\n", "it has no row of numbers"),
     ];
     for (file, expected) in cases {
         let error = Topology::read(file.as_bytes(), None).unwrap_err().to_string();

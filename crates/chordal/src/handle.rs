@@ -162,6 +162,7 @@ impl Handle {
             id,
             owner: route.owner,
             replicas: route.replicas,
+            timeouts: route.trail.timeouts(),
             path: route.trail.path,
             reasons,
         })

@@ -45,6 +45,9 @@ pub struct Route {
     pub path: Vec<Peer>,
     /// Why each hop was taken, in a few words for people.
     pub reasons: Vec<&'static str>,
+    /// How many silent nodes the lookup went round. If the true owner was one, `owner` stands in
+    /// for it, and the true one is still first among the `replicas`.
+    pub timeouts: u32,
 }
 
 /// One node's account of itself.

@@ -139,15 +139,15 @@ pub struct Common {
     /// The width of ids
     #[arg(long, default_value_t = 24, value_parser = value_parser!(u32).range(3..=160))]
     pub bits: u32,
-    /// The length of the successor and predecessor lists [default: 8; 16 for fast]
+    /// The length of the successor and predecessor lists [default: 8, and 16 for fast; 20 in sim fail]
     #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..=64))]
-    successors: Option<u8>,
+    pub successors: Option<u8>,
     /// What caches let go: lru or fifo
     #[arg(long, default_value_t)]
-    cache: CachePolicy,
+    pub cache: CachePolicy,
     /// The nodes' periods and timeouts: lan or wan
     #[arg(long, default_value_t = Network::Wan)]
-    network: Network,
+    pub network: Network,
     /// Draw keys from as many as there are nodes, by Zipf's law with this exponent
     #[arg(long, value_name = "S", value_parser = number_in(0.0..=10.0))]
     pub zipf: Option<f64>,
@@ -165,7 +165,11 @@ impl Common {
     pub fn apply(&self, setup: Setup) -> Setup {
         Setup {
             bits: self.bits,
-            with: if setup.routing == Routing::Fast { Vec::new() } else { self.with.clone() },
+            with: Part::ALL
+                .iter()
+                .copied()
+                .filter(|part| setup.routing != Routing::Fast && self.with.contains(part))
+                .collect(),
             successors: self.successors.map(usize::from),
             cache: self.cache,
             network: self.network,

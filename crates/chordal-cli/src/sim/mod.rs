@@ -23,6 +23,9 @@ use crate::output::{self, Output, note, printable};
 /// The most lookups in one run, whose latencies are all kept.
 const MAX_LOOKUPS: usize = 100_000_000;
 
+/// Lists of one length for all routings, and long enough to outlast half the nodes.
+const PAPERS_SUCCESSORS: u8 = 20;
+
 pub fn run(command: Command) -> Result<()> {
     match command {
         Command::Route(args) => {
@@ -32,7 +35,8 @@ pub fn run(command: Command) -> Result<()> {
             let plan = Plan { title, variable: Variable::Nodes, points, lookups: args.lookups };
             sweep(&args.common, plan, |setup, _, progress| experiment::route(setup, progress))
         }
-        Command::Fail(args) => {
+        Command::Fail(mut args) => {
+            args.common.successors.get_or_insert(PAPERS_SUCCESSORS);
             let points =
                 args.fraction.iter().map(|fraction| (args.nodes as usize, *fraction)).collect();
             let title =
@@ -46,9 +50,10 @@ pub fn run(command: Command) -> Result<()> {
         Command::Churn(args) => {
             let points = args.rate.iter().map(|rate| (args.nodes as usize, *rate)).collect();
             let title = format!(
-                "Lookups among {} nodes that join and {}",
+                "Lookups among {} nodes that join and {} for {}",
                 args.nodes,
-                if args.crash { "crash" } else { "leave" }
+                if args.crash { "crash" } else { "leave" },
+                humantime::format_duration(args.duration)
             );
             let plan = Plan { title, variable: Variable::Rate, points, lookups: args.lookups };
             sweep(&args.common, plan, |setup, rate, progress| {
@@ -124,10 +129,13 @@ fn sweep(
     let keys = common
         .zipf
         .map_or("uniform keys".into(), |exponent| format!("Zipf keys with exponent {exponent}"));
+    let lists = common.successors.map(|length| format!("lists of {length}, ")).unwrap_or_default();
     let method = format!(
-        "{topology_name}: {hosts} hosts, mean round trip {mean_ms:.1} ms. {}-bit ids, {} a node, {keys}, seed {}.",
+        "{topology_name}: {hosts} hosts, mean round trip {mean_ms:.1} ms. {}-bit ids, {} a node, {keys}, {lists}{} caches, {} timing, seed {}.",
         common.bits,
         output::count(plan.lookups.into(), "lookup"),
+        common.cache,
+        common.network,
         common.place.seed,
     );
     report(common, &Results { title: plan.title, method, variable: plan.variable, runs })

@@ -81,7 +81,9 @@ impl Results {
         if self.variable != Variable::Nodes {
             add(self.variable.name(), json!(run.x));
         }
+        add("seed", json!(run.setup.seed));
         add("lookups", json!(run.measures.lookups));
+        add("answered", json!(run.measures.answered));
         add("correct", json!(run.measures.correct));
         for (name, _, _, value) in COLUMNS {
             add(name, json!((value(&run.measures) * 1e4).round() / 1e4));

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::Time;
 use crate::context::Context;
 
-const GROWTH: u32 = 3;
+const GROWTH: u32 = 4;
 
 pub(super) struct Cadence {
     next: Time,

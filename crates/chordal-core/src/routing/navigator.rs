@@ -9,7 +9,7 @@ use super::chord::ChordTable;
 use super::fast::FastTable;
 use super::hop::Hop;
 use super::lookups::Query;
-use super::rendezvous::Rendezvous;
+use super::rendezvous::{MEMBERS_TOLD, Rendezvous};
 use super::round_trips::{RoundTrip, RoundTrips, ping};
 use super::table::{Errand, Table, Tools};
 use crate::context::Context;
@@ -119,7 +119,11 @@ impl Navigator {
     /// A node answers all of these whatever its own routing is.
     pub fn receive(&mut self, cx: &mut Context, around: &Neighbourhood, from: Peer, message: Kind) {
         match message {
-            Kind::Ping(ping) => cx.send(&from, self.pong(cx, around, ping)),
+            Kind::Ping(Ping { sent_at_us, wish }) => {
+                let suggestions =
+                    wish.map(|wish| self.table.suggest(cx, &from, &wish)).unwrap_or_default();
+                cx.send(&from, Pong { sent_at_us, suggestions, ..self.describe_self(cx, around) });
+            }
             Kind::Pong(pong) => {
                 if let Some(round_trip) = cx.now.as_micros().checked_sub(pong.sent_at_us) {
                     let (table, mut tools) = self.tools(around);
@@ -136,7 +140,7 @@ impl Navigator {
                 cx.send(&from, self.rendezvous.enrol(enrol.cluster, from.clone()))
             }
             Kind::Cluster(cluster) => {
-                cluster.members.iter().for_each(|member| ping(cx, member, None))
+                cluster.members.iter().take(MEMBERS_TOLD).for_each(|member| ping(cx, member, None))
             }
             Kind::Location(location) => self.cache.insert(location),
             Kind::Forward(_) | Kind::Ack(_) | Kind::Found(_) => {}
@@ -153,16 +157,15 @@ impl Navigator {
         }
     }
 
-    fn pong(&self, cx: &Context, around: &Neighbourhood, ping: Ping) -> Pong {
+    fn describe_self(&self, cx: &Context, around: &Neighbourhood) -> Pong {
         let (reach_back, reach_forward) = around.reach();
         Pong {
-            sent_at_us: ping.sent_at_us,
             predecessor: around.predecessors.peers.first().map(|peer| peer.id),
             reach_back: Some(reach_back as f32),
             reach_forward: Some(reach_forward as f32),
             capacity: Some(cx.config.capacity).filter(|capacity| *capacity > 0),
             super_node: self.table.super_node(cx).cloned(),
-            suggestions: ping.wish.map(|wish| self.table.suggest(&wish)).unwrap_or_default(),
+            ..Pong::default()
         }
     }
 

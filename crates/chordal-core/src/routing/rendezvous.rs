@@ -6,7 +6,7 @@ use crate::wire::routing::Cluster;
 use crate::{Id, Peer};
 
 const MAX_ENROLLED: usize = 128;
-const MEMBERS_TOLD: usize = 12;
+pub(super) const MEMBERS_TOLD: usize = 12;
 
 /// Clusters with their members, latest last.
 #[derive(Default)]

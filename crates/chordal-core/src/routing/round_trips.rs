@@ -6,7 +6,6 @@ use crate::context::Context;
 use crate::wire::routing::{Ping, Wish};
 use crate::{Peer, Time};
 
-pub(super) const MAX_SUGGESTIONS: usize = 6;
 const MAX_PEERS: usize = 96;
 /// How long an estimate counts. A driver keeps an idle connection open for longer than this.
 const LIFETIME: Duration = Duration::from_secs(150);
@@ -117,11 +116,12 @@ pub(super) fn ping(cx: &mut Context, peer: &Peer, wish: Option<Wish>) {
 /// The most promising of these measured nodes, for a wish.
 pub(super) fn suggest<'a>(
     wish: &Wish,
+    count: usize,
     measured: impl Iterator<Item = (&'a Peer, RoundTrip)>,
 ) -> Vec<Peer> {
     let fitting = measured.filter(|(peer, _)| wish.arc.contains(peer.id));
     let mut ranked: Vec<_> =
         fitting.filter_map(|(peer, it)| Some((it.promise_for(wish)?, peer))).collect();
     ranked.sort_by_key(|(promise, _)| *promise);
-    ranked.into_iter().take(MAX_SUGGESTIONS).map(|(_, peer)| peer.clone()).collect()
+    ranked.into_iter().take(count).map(|(_, peer)| peer.clone()).collect()
 }

@@ -81,8 +81,8 @@ pub(super) trait Table: Send {
     /// `peer` has not acknowledged a lookup.
     fn forget(&mut self, cx: &mut Context, peer: &Peer);
 
-    /// Measured nodes that may be near another.
-    fn suggest(&self, wish: &Wish) -> Vec<Peer>;
+    /// Measured nodes that may be near `wisher`.
+    fn suggest(&self, cx: &mut Context, wisher: &Peer, wish: &Wish) -> Vec<Peer>;
 
     fn fingers(&self) -> &[Finger] {
         &[]

@@ -10,9 +10,6 @@ use super::workload::Workload;
 use super::{ExperimentError, Measures, Progress, Setup};
 use crate::HostId;
 
-/// A client's usual timeout.
-const TIMEOUT: Duration = Duration::from_secs(10);
-
 /// How nodes come and go.
 #[derive(Clone, Copy, Debug)]
 pub struct Churn {
@@ -30,7 +27,9 @@ pub struct Churn {
 /// Upkeep is all the traffic of that time but the lookups' own.
 pub fn churn(setup: &Setup, churn: Churn, progress: Progress) -> Result<Measures, ExperimentError> {
     let mut testbed = Testbed::settled(setup, &|share| progress(share * 0.3))?;
-    let mut workload = Workload::new(&mut testbed, TIMEOUT);
+    // A client's usual 10 s, or more on a topology so slow that the nodes' own timeouts were raised.
+    let timeout = testbed.timing.patience().mul_f64(2.5).max(Duration::from_secs(10));
+    let mut workload = Workload::new(&mut testbed, timeout);
     let mut present = testbed.sim.running();
     let (began, traffic_before) = (testbed.sim.now(), testbed.sim.network.traffic());
     let gap = |testbed: &mut Testbed| {
@@ -90,7 +89,7 @@ fn depart(testbed: &mut Testbed, workload: &Workload, present: &mut Vec<HostId>,
         if crash {
             testbed.sim.crash(host);
         } else {
-            testbed.sim.submit(host, TIMEOUT, Operation::Leave(Leave {}));
+            testbed.sim.submit(host, testbed.timing.patience(), Operation::Leave(Leave {}));
         }
     }
 }

@@ -13,6 +13,8 @@ const QUANTILES: usize = 1000;
 pub struct Measures {
     /// How many lookups were made.
     pub lookups: u64,
+    /// How many were answered in time, rightly or wrongly.
+    pub answered: u64,
     /// How many were answered by the true owner.
     pub correct: u64,
     /// Forwards until the owner had the lookup. The answer is not a hop.
@@ -76,12 +78,13 @@ impl Tally {
     pub fn into_measures(mut self, mean_entries: f64, upkeep_bytes_per_node_s: f64) -> Measures {
         self.latencies_ms.sort_by(f64::total_cmp);
         let answered = self.latencies_ms.len();
-        let mean = |sum: f64| sum / answered.max(1) as f64;
+        let mean = |sum: f64| if answered == 0 { 0.0 } else { sum / answered as f64 };
         let quantile = |index: usize| {
             self.latencies_ms.get((index * answered).div_ceil(QUANTILES).saturating_sub(1))
         };
         Measures {
             lookups: self.lookups,
+            answered: answered as u64,
             correct: self.correct,
             mean_hops: mean(self.hops as f64),
             mean_latency_ms: mean(self.latencies_ms.iter().sum()),

@@ -19,8 +19,8 @@ pub(super) struct Testbed<'a> {
     pub random: fastrand::Rng,
     /// The nodes that have started, and have not been told to go.
     pub nodes: BTreeMap<Id, HostId>,
+    pub timing: Timing,
     used_ids: BTreeSet<Id>,
-    timing: Timing,
 }
 
 impl<'a> Testbed<'a> {

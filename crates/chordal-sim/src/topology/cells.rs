@@ -19,10 +19,9 @@ impl<'a> Table<'a> {
     pub fn new(text: &'a str) -> Parsed<Table<'a>> {
         let is_filled =
             |line: &str| line.contains(|c: char| !c.is_whitespace() && !",;|\"".contains(c));
-        let lines = (1..)
-            .zip(text.lines())
-            .filter(|(_, line)| is_filled(line) && !line.trim_start().starts_with('#'));
-        let lines: Vec<_> = lines.collect();
+        let numbered =
+            || (1..).zip(text.lines()).filter(|(_, line)| !line.trim_start().starts_with('#'));
+        let lines: Vec<_> = numbered().filter(|(_, line)| is_filled(line)).collect();
         // Titles and names come first, so the middle of the file shows best how numbers are separated.
         let (_, sample) =
             lines.get(lines.len() * 3 / 4).ok_or(TopologyError("it is empty".into()))?;
@@ -37,7 +36,17 @@ impl<'a> Table<'a> {
             .into_iter()
             .find(|it| bare.contains(*it))
             .or((bare.contains(',') && !is_spaced).then_some(','));
-        Ok(Table { lines, separator })
+        let table = Table { lines, separator };
+
+        // A row of empty cells is a host without measurements, if only then the file is square.
+        let has_cells =
+            |line: &str| is_filled(line) || separator.is_some_and(|it| line.contains(it));
+        let whole =
+            Table { lines: numbered().filter(|(_, line)| has_cells(line)).collect(), separator };
+        let rows = || (0..whole.len()).map(|index| whole.row(index));
+        let is_square = rows().all(|row| row.cells.len() == whole.len())
+            && (whole.row(0).filled() == 0 || rows().any(|row| row.filled() == whole.len()));
+        Ok(if is_square { whole } else { table })
     }
 
     pub fn len(&self) -> usize {

@@ -9,6 +9,10 @@ pub(super) fn parse(table: &Table) -> Parsed<Measurements> {
     let mut measurements = Measurements::new(hosts)?;
     let width = table.row(first).filled().saturating_sub(first_column).max(hosts);
 
+    let mut lengths: Vec<usize> =
+        (first..table.len()).map(|index| table.row(index).cells.len()).collect();
+    let usual_length = *lengths.select_nth_unstable(hosts / 2).1;
+
     for from in 0..hosts {
         let row = table.row(first + from);
         for to in 0..width.min(row.cells.len().saturating_sub(first_column)) {
@@ -21,7 +25,9 @@ pub(super) fn parse(table: &Table) -> Parsed<Measurements> {
             row.cells.len().saturating_sub(first_column),
             row.filled().saturating_sub(first_column),
         );
-        if found < hosts || filled > hosts {
+        // Where every line ends in a separator, an empty last cell is no missing value.
+        let is_short = found < hosts || (filled < hosts && row.cells.len() < usual_length);
+        if is_short || filled > hosts {
             let why = format!(
                 "a square matrix of {hosts} rows has {hosts} values in each, and this row has {filled}"
             );
@@ -72,13 +78,29 @@ fn find_numbers(table: &Table) -> Parsed<(usize, usize)> {
         top.filled() == from + rows - 1 && counts_up(top.cells[from..top.filled()].iter().copied())
     };
 
-    Ok(if has_numbered_columns(1) && (has_numbered_rows(first + 1) || 2 * named > rows) {
-        (first + 1, 1)
-    } else if has_numbered_columns(0) {
-        (first + 1, usize::from(widest == rows))
-    } else {
-        (first, usize::from(2 * named > rows || (widest == rows + 1 && has_numbered_rows(first))))
-    })
+    // Numbers that head both the rows and the columns are names, unless the diagonal is as empty as the corner.
+    let later = || (1..rows).map(|index| (index, table.row(first + index)));
+    let has_same_names = top.filled() == rows
+        && later().all(|(index, row)| row.cells[0] == top.cells[index])
+        && (top.is_word(0)
+            || (top.cells[0].is_empty()
+                && later()
+                    .any(|(index, row)| row.cells.get(index).is_some_and(|it| !it.is_empty()))));
+
+    Ok(
+        if has_same_names
+            || has_numbered_columns(1) && (has_numbered_rows(first + 1) || 2 * named > rows)
+        {
+            (first + 1, 1)
+        } else if has_numbered_columns(0) {
+            (first + 1, usize::from(widest == rows))
+        } else {
+            (
+                first,
+                usize::from(2 * named > rows || (widest == rows + 1 && has_numbered_rows(first))),
+            )
+        },
+    )
 }
 
 /// Whether these are 0, 1, 2, ... or 1, 2, 3, ...: names that a program gave.

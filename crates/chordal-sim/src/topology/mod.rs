@@ -126,7 +126,7 @@ impl Topology {
 }
 
 fn half_of(round_trip_ms: f32) -> Duration {
-    Duration::from_micros((round_trip_ms * 500.0).round().max(1.0) as u64)
+    Duration::from_micros(u64::from((round_trip_ms * 500.0 + 0.5) as u32).max(1))
 }
 
 impl Measurements {

@@ -63,10 +63,7 @@ fn euclidean<'a>(declared: usize, body: impl Iterator<Item = Line<'a>>) -> Parse
         places.push((line.decimal(1)?, line.decimal(2)?));
     }
     if places.len() != declared {
-        return Err(TopologyError(format!(
-            "its header declares {declared} hosts, and it lists {}",
-            places.len()
-        )));
+        return Err(miscounted(declared, places.len()));
     }
     for (from, to) in pairs(declared) {
         let distance = (places[from].0 - places[to].0).hypot(places[from].1 - places[to].1);
@@ -82,7 +79,7 @@ fn graph<'a>(
     to_round_trip: f64,
 ) -> Parsed<Measurements> {
     let mut measurements = Measurements::new(declared)?;
-    let mut hosts = BTreeMap::new();
+    let (mut hosts, mut missing) = (BTreeMap::new(), Vec::new());
     let mut host = |line: &Line, index: usize| {
         let next = hosts.len();
         let host = *hosts.entry(line.value::<u64>(index, "a host's id")?).or_insert(next);
@@ -101,6 +98,7 @@ fn graph<'a>(
         } else {
             line.ends_after(3)?;
             let (from, to, value) = (host(&line, 0)?, host(&line, 1)?, line.decimal(2)?);
+            missing.extend((value < 0.0).then_some((from, to)));
             measurements.set(
                 from,
                 to,
@@ -108,8 +106,17 @@ fn graph<'a>(
             );
         }
     }
+    if hosts.len() != declared {
+        return Err(miscounted(declared, hosts.len()));
+    }
     measurements.mirror();
+    // A value that is given as missing does not take that of the other direction.
+    missing.into_iter().for_each(|(from, to)| measurements.set(from, to, 0.0));
     Ok(measurements)
+}
+
+fn miscounted(declared: usize, listed: usize) -> TopologyError {
+    TopologyError(format!("its header declares {declared} hosts, and it lists {listed}"))
 }
 
 impl Line<'_> {

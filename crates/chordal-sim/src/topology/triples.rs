@@ -3,18 +3,29 @@
 use super::cells::{Row, Table};
 use super::{MAX_HOSTS, Measurements, Parsed};
 
-/// Three columns are triples, unless they could as well be a matrix of three hosts, or of two with names.
+/// Three columns are triples, unless they make more sense as a matrix of three hosts.
 pub(super) fn are_in(table: &Table) -> bool {
-    let is_triple = |row: &Row| {
-        row.filled() <= 3
-            && row.cells.len() >= 3
-            && row.cells[..2].iter().all(|it| it.parse::<usize>().is_ok())
+    let rows: Vec<_> =
+        (first_row(table)..table.len()).take(100).map(|index| table.row(index)).collect();
+    let hosts = |row: &Row| host_in(row, 0).zip(host_in(row, 1));
+    let triples =
+        rows.iter().filter(|row| row.filled() <= 3 && row.cells.len() >= 3 && hosts(row).is_some());
+    let is_among_three =
+        |row: &Row| hosts(row).is_some_and(|(from, to)| from != to && from.max(to) <= 3);
+    let has_zero_diagonal =
+        || (0..3).all(|index| rows[rows.len() - 3 + index].number(index) == Ok(0.0));
+    let is_matrix = match rows.len() {
+        3 => has_zero_diagonal() || !rows.iter().all(is_among_three),
+        4 => has_zero_diagonal(),
+        _ => false,
     };
-    let rows =
-        (first_row(table)..table.len()).take(100).map(|index| table.row(index)).collect::<Vec<_>>();
-    let has_zero_diagonal = || (0..3).all(|index| rows[index].number(index) == Ok(0.0));
-    2 * rows.iter().filter(|row| is_triple(row)).count() > rows.len()
-        && (rows.len() != 3 || !has_zero_diagonal())
+    2 * triples.count() > rows.len() && !is_matrix
+}
+
+/// Programs write a host's number as 7, or as 7.0e+00.
+fn host_in(row: &Row, index: usize) -> Option<usize> {
+    let number = row.cells.get(index)?.parse::<f64>().ok()?;
+    (number >= 0.0 && number.fract() == 0.0).then_some(number as usize)
 }
 
 pub(super) fn parse(table: &Table) -> Parsed<Measurements> {
@@ -27,7 +38,7 @@ pub(super) fn parse(table: &Table) -> Parsed<Measurements> {
             ));
         }
         let host = |index: usize| {
-            let host = row.cells[index].parse::<usize>().ok().filter(|host| *host <= MAX_HOSTS);
+            let host = host_in(&row, index).filter(|host| *host <= MAX_HOSTS);
             host.ok_or_else(|| {
                 row.error(
                     index,
@@ -53,5 +64,7 @@ pub(super) fn parse(table: &Table) -> Parsed<Measurements> {
 
 /// After any title and header.
 fn first_row(table: &Table) -> usize {
-    (0..table.len()).find(|index| !table.row(*index).is_word(0)).unwrap_or(table.len())
+    let is_data =
+        |row: Row| !row.is_word(0) || (row.filled() == 3 && !row.is_word(1) && !row.is_word(2));
+    (0..table.len()).find(|index| is_data(table.row(*index))).unwrap_or(table.len())
 }

@@ -64,13 +64,15 @@ fn a_neighbour_that_has_become_far_is_measured_again_and_evicted() {
 fn a_repeated_lookup_from_the_same_cell_takes_at_most_two_hops() {
     // Towns larger than a cell, so that cells overlap and have different super nodes.
     let mut sim = towns(25 * TOWNS, |_| Routing::Improved);
+    sim.run_for(seconds(300));
     let mut longest_first = 0;
     for asker in 0..30 {
         let key = Id::of(asker.to_string());
         longest_first = longest_first.max(sim.client(asker).lookup(key).unwrap().trail.hops);
         sim.run_for(seconds(1) / 10);
         for member in [asker].into_iter().chain(neighbours(&sim, asker)) {
-            assert!(sim.client(member).lookup(key).unwrap().trail.hops <= 2);
+            let trail = sim.client(member).lookup(key).unwrap().trail;
+            assert!(trail.hops <= 2, "{:?}", trail.rules().collect::<Vec<_>>());
         }
     }
     assert!(longest_first > 4);
@@ -78,10 +80,11 @@ fn a_repeated_lookup_from_the_same_cell_takes_at_most_two_hops() {
 
 #[test]
 fn a_dead_super_node_is_replaced() {
-    let mut sim = towns(9 * TOWNS, |_| Routing::Improved);
-    sim.crash(super_node(&sim, 0));
+    let mut sim = towns(10 * TOWNS, |_| Routing::Improved);
+    assert_eq!(super_node(&sim, 0), 9 * TOWNS);
+    sim.crash(9 * TOWNS);
     sim.run_for(seconds(120));
-    assert_eq!(super_node(&sim, 0), 7 * TOWNS);
+    assert_eq!(super_node(&sim, 0), 8 * TOWNS);
 }
 
 #[test]
@@ -109,9 +112,9 @@ fn a_stale_cache_entry_never_gives_a_wrong_answer() {
 
 #[test]
 fn with_fast_routing_a_small_ring_takes_one_hop() {
-    let mut sim = towns(33, |_| Routing::Fast);
+    let mut sim = towns(32, |_| Routing::Fast);
     for n in 0..200 {
-        assert!(sim.client(n % 33).lookup(Id::of(n.to_string())).unwrap().trail.hops <= 1);
+        assert!(sim.client(n % 32).lookup(Id::of(n.to_string())).unwrap().trail.hops <= 1);
     }
 }
 

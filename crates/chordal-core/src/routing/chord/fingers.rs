@@ -48,8 +48,15 @@ impl Fingers {
     pub fn fix_fingers(&mut self, cx: &mut Context, tools: &mut Tools) -> bool {
         let begins = self.cadence.begin_round(cx) && !self.is_sweeping;
         if begins {
-            // The last of the listed ones is looked up all the same, so that every sweep ends in `found`.
-            let exponent = self.copy_successors(cx, tools.around).min(Id::BITS - 1);
+            let mut exponent = self.copy_successors(cx, tools.around);
+            // If the list shows all, the last is looked up all the same, so that every sweep ends in `found`.
+            if exponent >= Id::BITS {
+                exponent = self
+                    .distinct
+                    .last()
+                    .map_or(Id::BITS, |last| (last.start - cx.me.id).bit_length())
+                    - 1;
+            }
             self.is_sweeping = true;
             self.look_up(cx, tools, exponent);
         }
@@ -102,14 +109,6 @@ impl Fingers {
         let me = cx.me.id;
         let reach = |node: &Peer| (node.id - me).bit_length();
         let first = self.distinct.partition_point(|finger| reach(&finger.node) <= exponent);
-        if exponent > 0
-            && self
-                .distinct
-                .get(first)
-                .is_some_and(|it| it.node == *owner && (it.start - me).bit_length() <= exponent)
-        {
-            return reach(owner);
-        }
         // An owner nearer than the start lies all the way round: no node is that far away.
         let finger = (reach(owner) > exponent)
             .then(|| Finger { start: me + Id::power_of_two(exponent), node: owner.clone() });

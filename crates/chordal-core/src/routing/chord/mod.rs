@@ -11,10 +11,10 @@ use std::time::Duration;
 
 use self::extension::Extension;
 use self::fingers::Fingers;
-use self::neighbours::Neighbours;
+use self::neighbours::{NEIGHBOURS, Neighbours};
 use super::Part;
 use super::hop::Hop;
-use super::round_trips::RoundTrips;
+use super::round_trips::{RoundTrips, suggest};
 use super::table::{Errand, Table, Tools};
 use crate::context::Context;
 use crate::wire::client::TableEntry;
@@ -210,8 +210,9 @@ impl Table for ChordTable {
         self.neighbours.iter_mut().for_each(|neighbours| neighbours.forget(cx, peer));
     }
 
-    fn suggest(&self, wish: &Wish) -> Vec<Peer> {
-        super::round_trips::suggest(wish, self.neighbours.iter().flat_map(|it| it.measured_peers()))
+    fn suggest(&self, cx: &mut Context, wisher: &Peer, wish: &Wish) -> Vec<Peer> {
+        self.neighbours.iter().for_each(|it| it.consider_wisher(cx, wisher, wish));
+        suggest(wish, NEIGHBOURS, self.neighbours.iter().flat_map(|it| it.measured_peers()))
     }
 
     fn fingers(&self) -> &[Finger] {

@@ -9,12 +9,12 @@ use super::landmarks::Landmarks;
 use crate::context::Context;
 use crate::routing::cadence::Cadence;
 use crate::routing::hop::Hop;
-use crate::routing::round_trips::{MAX_SUGGESTIONS, RoundTrip, ping};
+use crate::routing::round_trips::{RoundTrip, ping};
 use crate::routing::table::{Errand, Tools};
 use crate::wire::routing::{Enrol, Finger, Lookup, Pong, Rule, Wish};
 use crate::{IdArc, Peer, Time};
 
-const NEIGHBOURS: usize = 8;
+pub(super) const NEIGHBOURS: usize = 8;
 /// Finding the landmarks takes several lookups, and a node seldom moves.
 const ROUNDS_PER_SURVEY: u32 = 10;
 /// How many neighbours are asked for suggestions in a round.
@@ -98,8 +98,7 @@ impl Neighbours {
         }
         self.table.retain(|neighbour| neighbour.unanswered < 2);
         cx.random.shuffle(&mut self.table);
-        let to_beat_us =
-            self.farthest().map_or(u32::MAX, |index| self.table[index].round_trip.to_beat_us());
+        let to_beat_us = self.farthest().map_or(u32::MAX, |farthest| farthest.mean_us);
         for (index, neighbour) in self.table.iter_mut().enumerate() {
             let wish =
                 Wish { arc: IdArc::WHOLE, round_trip_us: neighbour.round_trip.mean_us, to_beat_us };
@@ -130,7 +129,7 @@ impl Neighbours {
         }
     }
 
-    /// Takes `peer` in if there is room, or in place of the farthest neighbour if it is nearer.
+    /// Takes `peer` in if there is room, or in place of a farther neighbour.
     pub fn measured(
         &mut self,
         cx: &mut Context,
@@ -140,7 +139,7 @@ impl Neighbours {
         pong: Pong,
     ) {
         self.landmarks.measured(cx, tools, &peer, sample);
-        for suggestion in pong.suggestions.iter().take(MAX_SUGGESTIONS) {
+        for suggestion in pong.suggestions.iter().take(NEIGHBOURS) {
             if self.table.iter().all(|it| it.peer != *suggestion) {
                 ping(cx, suggestion, None);
             }
@@ -152,12 +151,29 @@ impl Neighbours {
             fresh.round_trip = known.round_trip;
             fresh.round_trip.update(sample);
             *known = fresh;
-        } else if let Some(farthest) = self.farthest() {
-            if round_trip.beats(self.table[farthest].round_trip) {
-                self.table[farthest] = fresh;
-            }
         } else {
             self.table.push(fresh);
+            if self.table.len() > NEIGHBOURS {
+                self.evict();
+            }
+        }
+    }
+
+    /// The farthest goes. Of several that are about as far, the least capable does, so that the
+    /// nodes of one site come to choose the same neighbours, and the same super node.
+    fn evict(&mut self) {
+        let Some(farthest) = self.farthest() else { return };
+        let as_far = self.table.iter().enumerate().filter(|(_, it)| !it.round_trip.beats(farthest));
+        if let Some((index, _)) = as_far.min_by_key(|(_, it)| (it.capacity, it.peer.id)) {
+            self.table.swap_remove(index);
+        }
+    }
+
+    /// A node that counts this one as near is a candidate too. Nobody else may know of it yet.
+    pub fn consider_wisher(&self, cx: &mut Context, wisher: &Peer, wish: &Wish) {
+        let is_near = self.farthest().is_none_or(|farthest| wish.round_trip_us <= farthest.mean_us);
+        if is_near && self.table.iter().all(|it| it.peer != *wisher) {
+            ping(cx, wisher, None);
         }
     }
 
@@ -169,9 +185,10 @@ impl Neighbours {
         }
     }
 
-    /// Which neighbour would have to go. `None` while there is room.
-    fn farthest(&self) -> Option<usize> {
-        let indices = (0..self.table.len()).filter(|_| self.table.len() >= NEIGHBOURS);
-        indices.max_by_key(|index| self.table[*index].round_trip.mean_us)
+    /// The round trip to the farthest neighbour. `None` while there is room for more.
+    fn farthest(&self) -> Option<RoundTrip> {
+        let round_trips =
+            self.table.iter().map(|it| it.round_trip).filter(|_| self.table.len() >= NEIGHBOURS);
+        round_trips.max_by_key(|it| it.mean_us)
     }
 }

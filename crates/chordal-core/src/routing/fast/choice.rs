@@ -7,8 +7,9 @@ use crate::wire::ring::Neighbourhood;
 use crate::wire::routing::{Lookup, Rule};
 use crate::{Id, Peer};
 
-/// With two intervals for each doubling, the best entry is about an eighth as far from the key.
-const DOUBLINGS_PER_HOP: f32 = 3.0;
+/// With two intervals for each doubling, the best entry is about a tenth as far from the key, and
+/// the last of these hops only has to come within a list's reach.
+const DOUBLINGS_PER_HOP: f32 = 4.0;
 /// As a share of a direct round trip.
 const TOLL: f32 = 0.01;
 
@@ -74,7 +75,7 @@ impl CostModel {
     }
 }
 
-fn mean_round_trip_us<'a>(entries: impl Iterator<Item = &'a Entry>) -> f32 {
+pub(super) fn mean_round_trip_us<'a>(entries: impl Iterator<Item = &'a Entry>) -> f32 {
     let (sum, count) = entries
         .fold((0.0, 0.0f32), |(sum, count), it| (sum + it.round_trip.mean_us as f32, count + 1.0));
     sum / count.max(1.0)

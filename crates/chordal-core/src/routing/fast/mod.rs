@@ -18,7 +18,7 @@ use std::time::Duration;
 use self::intervals::Interval;
 use super::cadence::Cadence;
 use super::hop::Hop;
-use super::round_trips::{MAX_SUGGESTIONS, RoundTrip, RoundTrips, ping, suggest};
+use super::round_trips::{RoundTrip, RoundTrips, ping, suggest};
 use super::table::{Errand, Table, Tools};
 use crate::context::Context;
 use crate::wire::client::TableEntry;
@@ -29,6 +29,10 @@ use crate::{Id, IdArc, Peer, Time};
 
 /// In a calm ring, one entry in this many is asked for suggestions again in each round.
 const ROUNDS_PER_WISH: u8 = 4;
+const MAX_SUGGESTIONS: usize = 4;
+
+/// An entry under this share of a direct round trip leaves too little to gain to keep looking.
+const NEAR_ENOUGH: f32 = 1.0 / 32.0;
 
 pub(super) struct FastTable {
     /// The nodes of the two lists that have been measured.
@@ -182,11 +186,14 @@ impl Table for FastTable {
         unmeasured.into_iter().for_each(|peer| ping(cx, peer, None));
         self.listed.iter_mut().filter(|_| is_calm).for_each(|entry| entry.ping(cx, None));
 
+        let near_enough_us = (choice::mean_round_trip_us(self.listed.iter()) * NEAR_ENOUGH) as u32;
         for clockwise in [false, true] {
             for (index, slot) in self.near[usize::from(clockwise)].iter_mut().enumerate() {
                 slot.take_if(|entry| !entry.is_alive());
                 let Some(entry) = slot else { continue };
-                if !entry.has_suggested || (is_calm && cx.random.u8(..ROUNDS_PER_WISH) == 0) {
+                let has_turn =
+                    !entry.has_suggested || (is_calm && cx.random.u8(..ROUNDS_PER_WISH) == 0);
+                if has_turn && entry.round_trip.mean_us > near_enough_us {
                     entry.ping(cx, Some(Interval { clockwise, index }.arc(around)));
                 } else if is_calm {
                     entry.ping(cx, None);
@@ -290,7 +297,11 @@ impl Table for FastTable {
         }
     }
 
-    fn suggest(&self, wish: &Wish) -> Vec<Peer> {
-        suggest(wish, self.all_entries().map(|entry| (&entry.peer, entry.round_trip)))
+    fn suggest(&self, _cx: &mut Context, _wisher: &Peer, wish: &Wish) -> Vec<Peer> {
+        suggest(
+            wish,
+            MAX_SUGGESTIONS,
+            self.all_entries().map(|entry| (&entry.peer, entry.round_trip)),
+        )
     }
 }
