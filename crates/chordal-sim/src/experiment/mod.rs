@@ -1,4 +1,4 @@
-//! Experiments on routing: rings of any size on a [`Topology`](crate::Topology), built and kept by
+//! Experiments on routing: rings of any size on a [`Topology`], built and kept by
 //! the protocol's own messages, and lookups whose answers are checked against the truth.
 //!
 //! The nodes store nothing. Ids, places and keys follow from the seed and the size alone, so the

@@ -1,5 +1,7 @@
 //! Square matrices of round trips, with or without names.
 
+use std::collections::BTreeSet;
+
 use super::cells::{Row, Table};
 use super::{Measurements, Parsed, TopologyError};
 
@@ -78,9 +80,12 @@ fn find_numbers(table: &Table) -> Parsed<(usize, usize)> {
         top.filled() == from + rows - 1 && counts_up(top.cells[from..top.filled()].iter().copied())
     };
 
-    // Numbers that head both the rows and the columns are names, unless the diagonal is as empty as the corner.
+    // Distinct whole numbers that head both the rows and the columns are names, unless the
+    // diagonal is as empty as the corner.
     let later = || (1..rows).map(|index| (index, table.row(first + index)));
+    let ids: BTreeSet<u64> = top.cells[1..].iter().filter_map(|cell| cell.parse().ok()).collect();
     let has_same_names = top.filled() == rows
+        && ids.len() == rows - 1
         && later().all(|(index, row)| row.cells[0] == top.cells[index])
         && (top.is_word(0)
             || (top.cells[0].is_empty()
