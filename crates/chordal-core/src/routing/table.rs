@@ -9,7 +9,7 @@ use super::round_trips::RoundTrips;
 use crate::context::Context;
 use crate::wire::client::TableEntry;
 use crate::wire::ring::Neighbourhood;
-use crate::wire::routing::{Finger, Location, Lookup, Pong, Wish};
+use crate::wire::routing::{Finger, Location, Lookup, Pong, Rule, Wish};
 use crate::{Id, Peer, Time};
 
 /// What a table works with.
@@ -31,6 +31,12 @@ pub(super) enum Errand {
 }
 
 impl Tools<'_> {
+    /// The hop to the owner that the cache names, if the lookup may still go there.
+    pub fn cached_owner(&mut self, cx: &Context, lookup: &Lookup) -> Option<Hop> {
+        let owner = self.cache.owner_of(lookup.target)?;
+        (lookup.allows(&owner) && owner != cx.me).then(|| Hop::new(&owner, Rule::OwnerByCache))
+    }
+
     pub fn run(&mut self, cx: &Context, errand: Errand, target: Id, via: Option<Hop>) {
         let query = Query::for_upkeep(target, cx.now + cx.config.timing.patience() * 2);
         self.errands.push((errand, Query { via, ..query }));

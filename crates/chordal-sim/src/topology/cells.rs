@@ -10,7 +10,7 @@ pub(super) struct Table<'a> {
 }
 
 pub(super) struct Row<'a> {
-    pub line: usize,
+    line: usize,
     pub cells: Vec<&'a str>,
     has_decimal_comma: bool,
 }
@@ -22,7 +22,7 @@ impl<'a> Table<'a> {
         let numbered =
             || (1..).zip(text.lines()).filter(|(_, line)| !line.trim_start().starts_with('#'));
         let lines: Vec<_> = numbered().filter(|(_, line)| is_filled(line)).collect();
-        // Titles and names come first, so the middle of the file shows best how numbers are separated.
+        // Titles and names come first, so a late line shows best how numbers are separated.
         let (_, sample) =
             lines.get(lines.len() * 3 / 4).ok_or(TopologyError("it is empty".into()))?;
         let bare: String = sample.trim().split('"').step_by(2).collect();

@@ -49,7 +49,11 @@ impl ChordTable {
 
     /// This node's own fingers, then the borrowed ones.
     fn all_fingers(&self) -> impl Iterator<Item = &Finger> {
-        self.fingers.all().iter().chain(self.extension.iter().flat_map(Extension::borrowed))
+        self.fingers.all().iter().chain(self.borrowed())
+    }
+
+    fn borrowed(&self) -> impl Iterator<Item = &Finger> {
+        self.extension.iter().flat_map(Extension::borrowed)
     }
 
     fn known_owner(&self, around: &Neighbourhood, lookup: &Lookup) -> Option<Hop> {
@@ -68,10 +72,8 @@ impl ChordTable {
         if lookup.upkeep() || lookup.misled() || lookup.trail.hops > 1 {
             return None;
         }
-        if let Some(owner) =
-            tools.cache.owner_of(lookup.target).filter(|it| lookup.allows(it) && *it != cx.me)
-        {
-            return Some(Hop::new(&owner, Rule::OwnerByCache));
+        if let Some(hop) = tools.cached_owner(cx, lookup) {
+            return Some(hop);
         }
         let super_node = self
             .super_node(cx)
@@ -82,16 +84,13 @@ impl ChordTable {
     /// The paper's `closest_preceding_node`.
     fn closest_finger(&self, around: &Neighbourhood, lookup: &Lookup) -> Option<Hop> {
         let me = around.node.id;
-        let preceding = || {
-            self.all_fingers().map(|it| &it.node).filter(|it| it.id.is_between(me, lookup.target))
-        };
         // The successor list stands in for fingers that are dead, or not yet found.
         let needs_list = self.uses_successors || !lookup.avoid.is_empty() || lookup.upkeep();
         let listed = around.live_successors(lookup).take(if needs_list { usize::MAX } else { 1 });
-        let listed =
-            listed.filter(|it| it.id.is_between(me, lookup.target)).map(|it| (it, Rule::List));
-        let fingers = preceding().filter(|it| lookup.allows(it)).map(|it| (it, Rule::Finger));
-        listed.chain(fingers).max_by_key(|(it, _)| it.id - me).map(|(it, rule)| Hop::new(it, rule))
+        let fingers = self.all_fingers().map(|it| &it.node).filter(|it| lookup.allows(it));
+        let choices = listed.map(|it| (it, Rule::List)).chain(fingers.map(|it| (it, Rule::Finger)));
+        let preceding = choices.filter(|(it, _)| it.id.is_between(me, lookup.target));
+        preceding.max_by_key(|(it, _)| it.id - me).map(|(it, rule)| Hop::new(it, rule))
     }
 }
 
@@ -123,8 +122,7 @@ impl Table for ChordTable {
         round_trips: &RoundTrips,
     ) -> Vec<TableEntry> {
         let own = self.fingers.all().iter().map(|it| (&it.node, Kind::Finger));
-        let borrowed =
-            self.all_fingers().skip(self.fingers.all().len()).map(|it| (&it.node, Kind::Borrowed));
+        let borrowed = self.borrowed().map(|it| (&it.node, Kind::Borrowed));
         let near = self
             .neighbours
             .iter()
@@ -152,7 +150,7 @@ impl Table for ChordTable {
     fn tick(&mut self, cx: &mut Context, tools: &mut Tools) {
         if self.fingers.fix_fingers(cx, tools) {
             // Timeouts need round trips, also to the nodes that only stand in.
-            let borrowed = self.extension.iter().flat_map(Extension::borrowed).map(|it| &it.node);
+            let borrowed = self.borrowed().map(|it| &it.node);
             tools.round_trips.refresh(cx, tools.around.successors.peers.iter().chain(borrowed));
         }
         if let Some(neighbours) = &mut self.neighbours {

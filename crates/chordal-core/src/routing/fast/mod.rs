@@ -95,10 +95,7 @@ impl FastTable {
         if let Some(owner) = self.near_entries().find(owns) {
             return Some(owner.hop(Rule::OwnerByTable));
         }
-        let cached = if lookup.upkeep() { None } else { tools.cache.owner_of(lookup.target) };
-        cached
-            .filter(|it| lookup.allows(it) && *it != cx.me)
-            .map(|it| Hop::new(&it, Rule::OwnerByCache))
+        if lookup.upkeep() { None } else { tools.cached_owner(cx, lookup) }
     }
 
     /// Looks up the nearest empty interval that is farther out than `inside`. Working outwards lets
