@@ -27,6 +27,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 CHORDAL = os.environ.get("CHORDAL", str(ROOT / "target/release/chordal"))
 PEERS = str(ROOT / "target/compare/release/peers")
+FLOOR = str(ROOT / "target/compare/release/floor")
 KEYS = 100_000
 COLD_KEYS = 3_000_000
 COLD_CACHE_MIB = 32
@@ -179,6 +180,20 @@ class Ring(RedisServers):
         return self.bench(
             "--no-fill", "--reads", int(kind == "read"), "--concurrency", clients, "--duration", f"{seconds}s"
         )
+
+
+class Floor(RedisServers):
+    """Three processes that do only the sending and syncing that three replicas cannot do without."""
+
+    def __init__(self, stack: ExitStack) -> None:
+        super().__init__(stack)
+        self.targets = [(free_port(), "key:{k}:", KEYS) for _ in range(3)]
+        addresses = [f"127.0.0.1:{port}" for port, _, _ in self.targets]
+        for first in range(3):
+            self.start(FLOOR, *addresses[first:], *addresses[:first])
+        wait_until("it serves", lambda: all(output("redis-cli", "-p", it[0], "GET", "key") for it in self.targets))
+        # A million writes leave hardly a key out.
+        self.rate("SET", 16, 4 * KEYS)
 
 
 class ColdServer(RedisServers):
