@@ -15,7 +15,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from run import RUNNING, RedisCluster, RedisServers, Ring, are_quiet, wait_until
+from run import RUNNING, Floor, RedisCluster, RedisServers, Ring, are_quiet, wait_until
 
 SECONDS = 3
 PROTOCOL_THREAD = "chordal-core"
@@ -60,6 +60,7 @@ def main() -> None:
     with ExitStack() as stack:
         starts: dict[str, Callable[[], RedisServers]] = {
             "Redis Cluster": lambda: RedisCluster(stack, "redis-server"),
+            "The floor": lambda: Floor(stack),
             "`--threads 1`": lambda: Ring(stack, 3, "--threads=1"),
             "`--threads 2`": lambda: Ring(stack, 3, "--threads=2"),
         }
@@ -76,5 +77,5 @@ def main() -> None:
 if __name__ == "__main__":
     try:
         main()
-    except OSError as error:
+    except (OSError, subprocess.CalledProcessError) as error:
         sys.exit(f"error: {error}")

@@ -28,6 +28,7 @@ ROOT = Path(__file__).resolve().parent.parent
 CHORDAL = os.environ.get("CHORDAL", str(ROOT / "target/release/chordal"))
 PEERS = str(ROOT / "target/compare/release/peers")
 FLOOR = str(ROOT / "target/compare/release/floor")
+BUILD = ["cargo", "build", "--release", "--locked"]
 KEYS = 100_000
 COLD_KEYS = 3_000_000
 COLD_CACHE_MIB = 32
@@ -54,6 +55,11 @@ def output(*command: object, given: str = "") -> str:
     if done.returncode != 0:
         raise OSError(f"{command[0]} failed: {done.stderr or done.stdout}")
     return done.stdout
+
+
+def build_helper(package: str) -> None:
+    command = [*BUILD, "--quiet", "--package", package, "--target-dir", str(ROOT / "target/compare")]
+    subprocess.run(command, cwd=ROOT / "compare", check=True)
 
 
 def wait_until(what: str, condition: Callable[[], object]) -> None:
@@ -187,6 +193,7 @@ class Floor(RedisServers):
 
     def __init__(self, stack: ExitStack) -> None:
         super().__init__(stack)
+        build_helper("floor")
         self.targets = [(free_port(), "key:{k}:", KEYS) for _ in range(3)]
         addresses = [f"127.0.0.1:{port}" for port, _, _ in self.targets]
         for first in range(3):
@@ -285,16 +292,33 @@ class Contest:
     theirs: Callable[[], float]
 
 
-def against_cluster(name: str, stack: ExitStack, seconds: float) -> list[Contest]:
-    redis = RedisCluster(stack, f"{name.lower()}-server")
-    majority, one = Ring(stack, 3), Ring(stack, 3, "--consistency", "one")
+def beside(
+    name: str, cluster: RedisCluster, seconds: float, works: list[tuple[str, RedisServers]]
+) -> list[Contest]:
+    """Each work, which begins with its command, with and without pipelines."""
 
-    def contest(work: str, ring: Ring, pipeline: int) -> Contest:
-        ours, theirs = (partial(it.measure, work[:3], pipeline, seconds) for it in (ring, redis))
+    def contest(work: str, servers: RedisServers, pipeline: int) -> Contest:
+        ours, theirs = (partial(it.measure, work[:3], pipeline, seconds) for it in (servers, cluster))
         return Contest(work + (f", pipelines of {pipeline}" if pipeline > 1 else ""), f"{name} Cluster", ours, theirs)
 
-    works = [("SET/s", majority), ("GET/s, majority", majority), ("GET/s, one copy", one)]
-    return [contest(work, ring, pipeline) for work, ring in works for pipeline in (1, 16)]
+    return [contest(work, servers, pipeline) for work, servers in works for pipeline in (1, 16)]
+
+
+def against_cluster(name: str, stack: ExitStack, seconds: float) -> list[Contest]:
+    cluster = RedisCluster(stack, f"{name.lower()}-server")
+    majority, one = Ring(stack, 3), Ring(stack, 3, "--consistency", "one")
+    works: list[tuple[str, RedisServers]] = [
+        ("SET/s", majority),
+        ("GET/s, majority", majority),
+        ("GET/s, one copy", one),
+    ]
+    return beside(name, cluster, seconds, works)
+
+
+def floor_against_redis(stack: ExitStack, seconds: float) -> list[Contest]:
+    """The floor takes Chordal's place."""
+    cluster, floor = RedisCluster(stack, "redis-server"), Floor(stack)
+    return beside("Redis", cluster, seconds, [("The floor's SET/s", floor), ("The floor's GET/s", floor)])
 
 
 def against_kvrocks(stack: ExitStack, seconds: float) -> list[Contest]:
@@ -349,6 +373,7 @@ def main() -> None:
     peers: dict[str, Callable[[ExitStack, float], list[Contest]]] = {
         "redis": partial(against_cluster, "Redis"),
         "valkey": partial(against_cluster, "Valkey"),
+        "floor": floor_against_redis,
         "kvrocks": against_kvrocks,
         "etcd": against_etcd,
         "libp2p": against_libp2p,
@@ -360,11 +385,10 @@ def main() -> None:
     args = parser.parse_args()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
 
-    build = ["cargo", "build", "--release", "--locked"]
     if "CHORDAL" not in os.environ:
-        subprocess.run(build, cwd=ROOT, check=True)
+        subprocess.run(BUILD, cwd=ROOT, check=True)
     if {"etcd", "libp2p"} & set(args.peers):
-        subprocess.run([*build, "--target-dir", ROOT / "target/compare"], cwd=ROOT / "compare", check=True)
+        build_helper("peers")
     print("| Work | Peer | Chordal's | The peer's | Ratio: median (range) |\n|---|---|---|---|---|", flush=True)
     for name in args.peers:
         with ExitStack() as stack:

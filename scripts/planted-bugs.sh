@@ -64,7 +64,7 @@ plant "2. A read in a batch overlooks that a replica has another copy" store/quo
 plant "2. Its short cut does" store/quorum/batch_answers.rs \
   '== Some(known)' '.is_some()'
 plant "2. A short cut replaces a value with an earlier one" store/rows/small_keys.rs \
-  'self.highest < cleared' 'cleared == cleared' \
+  '|old| old.stamp < new.stamp' '|_| true' \
   store lib short_cuts
 plant "2. A read makes do without tombstones that its replicas differ in" store/quorum/reading.rs \
   'page.omitted != omitted' 'false' \

@@ -6,7 +6,6 @@ use std::time::Duration;
 use bytes::Bytes;
 use chordal_core::client::TableKind;
 use chordal_core::{Head, Id, Node, Peer, Routing, Storage};
-use prost::Message;
 
 use crate::{HostId, Sim};
 
@@ -122,7 +121,7 @@ pub fn check_copies(sim: &Sim) -> Verdict {
 /// The keys on a host's disk, with their head rows.
 pub fn heads(sim: &Sim, host: HostId) -> BTreeMap<Bytes, Head> {
     let rows = sim.disk(host).scan(b"k", b"l").flatten();
-    rows.filter_map(|(row, head)| Some((row.slice(21..), Head::decode(head).ok()?))).collect()
+    rows.filter_map(|(row, head)| Some((row.slice(21..), Head::from_row(head).ok()?))).collect()
 }
 
 /// Runs until `check` passes. After five minutes, returns what it last found.

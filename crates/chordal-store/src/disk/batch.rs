@@ -59,9 +59,13 @@ impl Batch {
 
     /// Adds a row, and returns the encoded value.
     pub fn put(&mut self, key: &[u8], value: &impl prost::Message) -> &[u8] {
+        self.put_with(key, |bytes| value.encode_raw(bytes))
+    }
+
+    pub(crate) fn put_with(&mut self, key: &[u8], append: impl FnOnce(&mut Vec<u8>)) -> &[u8] {
         self.begin_row(key, 0);
         let start = self.bytes.len();
-        value.encode_raw(&mut self.bytes);
+        append(&mut self.bytes);
         let length = (self.bytes.len() - start) as u32;
         self.bytes[start - key.len() - 4..][..4].copy_from_slice(&length.to_be_bytes());
         &self.bytes[start..]

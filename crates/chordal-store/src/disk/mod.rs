@@ -67,18 +67,17 @@ impl Disk {
         Ok(self.storage.get(key)?.map(M::decode).transpose()?)
     }
 
-    /// The same, unless it is not at hand.
-    pub(crate) fn get_at_hand<M: prost::Message + Default>(
-        &self,
-        key: &[u8],
-    ) -> Fallible<Option<Option<M>>> {
-        let (mut found, mut outcome) = (None, Ok(()));
-        self.storage.visit_at_hand(key, &mut |row| match row {
-            Some(row) => outcome = found.insert(None).insert(M::default()).merge(row),
-            None => found = Some(None),
-        });
-        outcome?;
-        Ok(found)
+    /// The same, as it is stored.
+    pub(crate) fn row(&self, key: &[u8]) -> Fallible<Option<Bytes>> {
+        self.storage.get(key)
+    }
+
+    /// What `look` makes of that row, unless it is not at hand.
+    #[inline]
+    pub(crate) fn at_hand<T>(&self, key: &[u8], look: impl Fn(Option<&[u8]>) -> T) -> Option<T> {
+        let mut found = None;
+        self.storage.visit_at_hand(key, &mut |row| found = Some(look(row)));
+        found
     }
 
     /// The rows from `from` up to but not including `until`, with their keys.
@@ -87,14 +86,27 @@ impl Disk {
         from: &[u8],
         until: &[u8],
     ) -> impl Iterator<Item = Fallible<(Bytes, M)>> + use<'_, M> {
-        let rows = (from < until).then(|| self.storage.scan(from, until)).into_iter().flatten();
-        rows.map(|row| row.and_then(|(key, value)| Ok((key, M::decode(value)?))))
+        self.rows(from, until).map(|row| row.and_then(|(key, value)| Ok((key, M::decode(value)?))))
+    }
+
+    /// The same, as they are stored.
+    pub(crate) fn rows(
+        &self,
+        from: &[u8],
+        until: &[u8],
+    ) -> impl Iterator<Item = Fallible<(Bytes, Bytes)>> + use<'_> {
+        (from < until).then(|| self.storage.scan(from, until)).into_iter().flatten()
     }
 
     /// Writes a row.
     pub fn put(&mut self, key: &[u8], row: &impl prost::Message) {
+        self.put_with(key, |bytes| row.encode_raw(bytes));
+    }
+
+    /// Writes the row that `append` adds to the bytes that it is given.
+    pub(crate) fn put_with(&mut self, key: &[u8], append: impl FnOnce(&mut Vec<u8>)) {
         self.prefetching.remove(key);
-        self.storage.set((key, Some(self.gathering.put(key, row))));
+        self.storage.set((key, Some(self.gathering.put_with(key, append))));
     }
 
     /// Deletes a row.

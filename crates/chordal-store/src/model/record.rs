@@ -112,7 +112,7 @@ impl Entry {
         self.value.as_ref().map_or(0, Bytes::len) + self.blob_bytes as usize
     }
 
-    fn is_blank(&self) -> bool {
+    pub(crate) fn is_blank(&self) -> bool {
         self.value.as_ref().is_some_and(Bytes::is_empty) && self.fingerprint != Fingerprint::of(&[])
     }
 

@@ -8,13 +8,13 @@
 use std::sync::Arc;
 
 use chordal_ring::{Id, Time, Token, Tokens};
-use prost::Message as _;
 use smallvec::{SmallVec, smallvec};
 
 use super::batch_answers::tokens_from;
+use super::batch_records;
 use super::batch_takers::BatchTakers;
 use super::operation::{Asked, Operation, Request, Task};
-use super::plain_read::{PlainRead, brief_of};
+use super::plain_read::PlainRead;
 use super::replica_set::{EVERYONE, Members, ReplicaSet};
 use super::responses::{Response, Responses};
 use super::writing::Writing;
@@ -183,9 +183,8 @@ impl Group {
                     key_lengths.push(key.len() as u32);
                     known.push(copy.digest);
                 }
-                // A vector has room for anything.
                 Rider::Write(Request { task: Task::Write(it), .. }) => {
-                    _ = it.record.encode_length_delimited(&mut bytes)
+                    batch_records::append(&it.record, &mut bytes)
                 }
                 Rider::Write(_) => {}
             }
@@ -250,7 +249,10 @@ impl Batch {
         for slot in &mut self.group.riders {
             match slot {
                 Some(Rider::Read(read, copy)) if read.ticket.takes_brief => {
-                    briefs.push((read.ticket.request, brief_of(env, copy)));
+                    briefs.push((
+                        read.ticket.request,
+                        std::mem::take(copy).into_brief(env.wall_ms()),
+                    ));
                 }
                 Some(Rider::Read(read, copy)) => {
                     out.reply(read.ticket.request, read.reply(env, std::mem::take(copy)))

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use chordal_ring::{Id, Peer, Time, Token};
-use prost::Message as _;
 
+use super::batch_records::{self, Sent};
 use super::prefetch::{Prefetch, Wait};
 use super::replica_side::{self, Answer, Question};
 use super::{BYTES_PER_STEP, MAX_BATCH};
@@ -18,19 +18,15 @@ use crate::protocol::outbox::Outbox;
 use crate::replica::Replica;
 use crate::rows::Merged;
 use crate::rows::layout::{self, HeadKey};
-use crate::{Fallible, Position, Record};
+use crate::{Fallible, Position};
 
 const APART: BriefAnswer = BriefAnswer { is_apart: true, highest: None, changed: 0 };
-/// A record that has had more entries is not kept for the next batch.
-const SPARE_ENTRIES: usize = 4;
 
 /// The batches that have come to this replica.
 #[derive(Default)]
 pub(crate) struct BatchAnswers {
     /// Those that wait for their heads, each with when it came.
     waiting: BTreeMap<Wait, (Peer, Questions, Time)>,
-    /// For decoding into.
-    spare_records: Vec<Record>,
 }
 
 pub(crate) enum Questions {
@@ -59,7 +55,7 @@ impl BatchAnswers {
     ) -> Fallible {
         let wait = match &questions {
             Questions::Reads(reads) => answering.reads(from, reads)?,
-            Questions::Writes(writes) => answering.writes(from, writes, &mut self.spare_records)?,
+            Questions::Writes(writes) => answering.writes(from, writes)?,
         };
         self.waiting.extend(wait.map(|wait| (wait, (from.clone(), questions, answering.env.now))));
         Ok(())
@@ -139,56 +135,37 @@ impl<'a> Answering<'a> {
         Ok(None)
     }
 
-    /// Likewise. It decodes into the `spare` records, and leaves them empty for the next batch.
-    fn writes(
-        &mut self,
-        from: &Peer,
-        writes: &Writes,
-        spare: &mut Vec<Record>,
-    ) -> Fallible<Option<Wait>> {
-        let (token, sets, mut bytes) = (writes.token, &writes.sets, writes.records.clone());
-        let count = sets.len().min(MAX_BATCH);
-        spare.resize_with(spare.len().max(count), Record::default);
-        let mut heads: Vec<(Id, HeadKey)> = Vec::with_capacity(count);
-        for record in &mut spare[..count] {
-            if record.merge_length_delimited(&mut bytes).is_err() {
-                break;
-            }
-            let id = Id::of(&record.key);
-            heads.push((id, layout::head(id, &record.key)));
+    /// Likewise.
+    fn writes(&mut self, from: &Peer, writes: &Writes) -> Fallible<Option<Wait>> {
+        let Writes { token, ref sets, ref records } = *writes;
+        let mut heads: Vec<(Id, HeadKey, Sent)> = Vec::with_capacity(sets.len().min(MAX_BATCH));
+        for sent in batch_records::all(records).take(MAX_BATCH) {
+            let id = Id::of(sent.key());
+            heads.push((id, layout::head(id, sent.key()), sent));
         }
-        if let Some(wait) = self.prepare(heads.iter().map(|(_, row)| row)) {
-            spare[..count].iter_mut().for_each(empty);
+        if let Some(wait) = self.prepare(heads.iter().map(|(_, row, _)| row)) {
             return Ok(Some(wait));
         }
-        self.replica.rows.warm_buckets(heads.iter().map(|(id, _)| *id));
+        self.replica.rows.warm_buckets(heads.iter().map(|(id, ..)| *id));
 
         let mut each = Vec::with_capacity(heads.len());
-        for (((id, row), token), (&set, record)) in
-            heads.iter().zip(tokens_from(token)).zip(sets.iter().zip(&mut *spare))
-        {
-            let merged = match self.prefetch.has_queue_for(row) {
-                false => replica_side::replace_small(
-                    self.env,
-                    self.out,
-                    self.replica,
-                    (*id, row),
-                    set,
-                    record,
-                )?,
-                true => None,
+        for (((id, row, sent), token), &set) in heads.iter().zip(tokens_from(token)).zip(sets) {
+            let merged = match *sent {
+                Sent::Sole(key, sole) if !self.prefetch.has_queue_for(row) => {
+                    replica_side::replace_sole(self.env, self.replica, (*id, row), set, key, sole)
+                }
+                _ => None,
             };
             each.push(match merged {
                 Some(Merged { highest, changed, .. }) => {
                     BriefAnswer { is_apart: false, highest, changed }
                 }
-                None => self.alone(
-                    from,
-                    Question::Write(*id, Write { token, set, record: std::mem::take(record) }),
-                )?,
+                None => {
+                    let record = sent.record(records);
+                    self.alone(from, Question::Write(*id, Write { token, set, record }))?
+                }
             });
         }
-        spare[..count].iter_mut().for_each(empty);
         let answers = Answers { token, each, is_unsynced: replica_side::is_unsynced(self.env) };
         self.out.send_after_sync(self.replica.disk(), from, answers);
         Ok(None)
@@ -226,12 +203,6 @@ impl<'a> Answering<'a> {
             None => APART,
         })
     }
-}
-
-fn empty(record: &mut Record) {
-    (record.key, record.cleared) = Default::default();
-    record.entries.clear();
-    record.entries.shrink_to(SPARE_ENTRIES);
 }
 
 /// The tokens of a batch's questions.

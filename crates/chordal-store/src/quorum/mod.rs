@@ -12,6 +12,7 @@
 
 mod batch;
 pub(crate) mod batch_answers;
+mod batch_records;
 mod batch_takers;
 pub(crate) mod coordinator;
 mod gathered;

@@ -6,13 +6,13 @@ use chordal_ring::Id;
 use super::operation::{Request, Task};
 use super::reading::Reading;
 use super::replica_side::OwnCopy;
-use crate::client::{Brief, Get, Reply, Ticket};
+use crate::client::{Get, Reply, Ticket};
 use crate::limits::MAX_KEY_BYTES;
 use crate::model::placement::SetId;
 use crate::protocol::env::Env;
 use crate::rows::listing;
 use crate::rows::small_keys::SmallCopy;
-use crate::{Page, Position, Record};
+use crate::{Page, Position};
 
 pub(super) struct PlainRead {
     pub ticket: Ticket,
@@ -47,13 +47,6 @@ impl PlainRead {
     }
 }
 
-/// The same in brief.
-pub(super) fn brief_of(env: &Env, copy: &mut SmallCopy) -> Brief {
-    let visible = copy.entries.iter_mut().filter(|it| it.visible_value(env.wall_ms()).is_some());
-    Brief::of_values(visible.filter_map(|entry| entry.value.take()))
-}
-
-fn page_of(key: Bytes, SmallCopy { cleared, entries, digest }: SmallCopy) -> Page {
-    let record = (digest != 0).then(|| Record { key, cleared, entries: entries.into_vec() });
-    Page { records: Vec::from_iter(record), ..Page::default() }
+fn page_of(key: Bytes, copy: SmallCopy) -> Page {
+    Page { records: Vec::from_iter(copy.into_record(key)), ..Page::default() }
 }

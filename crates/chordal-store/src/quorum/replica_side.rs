@@ -15,6 +15,7 @@ use crate::replica::Replica;
 use crate::rows::Merged;
 use crate::rows::arc_pages::Selection;
 use crate::rows::layout::HeadKey;
+use crate::rows::sole::Sole;
 use crate::{Disk, Entry, Fallible, Page, Position, Record, RehearsalId};
 
 const NO_ROOM: &str = "it has no room for a value of this size";
@@ -115,21 +116,20 @@ fn write(
 }
 
 /// The same by [a short cut](crate::rows::small_keys), if there is one and this replica covers the key.
-pub(super) fn replace_small(
+pub(super) fn replace_sole(
     env: &Env,
-    out: &mut Outbox,
     replica: &mut Replica,
     (id, row): (Id, &HeadKey),
     set: SetId,
-    record: &mut Record,
-) -> Fallible<Option<Merged>> {
+    key: &[u8],
+    sole: Sole<'_>,
+) -> Option<Merged> {
     let disk = replica.disk();
-    if replica.covered_in(id) != Some(set) || disk.error().is_some() || must_wait_for(disk, record)
-    {
-        return Ok(None);
-    }
-    let merged = replica.rows.replace_small(&env.moment, id, row, record)?;
-    Ok(merged.inspect(|_| replica.subscribers.changed(out, &replica.rows.disk, record)))
+    let is_usual = replica.covered_in(id) == Some(set)
+        && disk.error().is_none()
+        && !must_wait_for(disk, sole.value.len())
+        && !replica.subscribers.has_any(key);
+    is_usual.then(|| replica.rows.replace_sole(&env.moment, (id, row), key, sole))?
 }
 
 pub(super) fn is_unsynced(env: &Env) -> bool {
@@ -193,7 +193,8 @@ pub(crate) fn read_repair(
 ) -> Fallible {
     for record in records {
         let (id, disk) = (Id::of(&record.key), replica.disk());
-        let may_write = disk_refuses(disk, record).is_none() && !must_wait_for(disk, record);
+        let may_write =
+            disk_refuses(disk, record).is_none() && !must_wait_for(disk, record.value_bytes());
         if replica.placement.segment_of(id).is_some() && may_write {
             replica.merge(env, out, id, record)?;
         }
@@ -235,7 +236,7 @@ fn refusal_to_write(
     } else if let Some(why) = disk.stall() {
         Some(Refusal::for_disk(token, Reason::NotYet, why))
     } else {
-        must_wait_for(disk, record).then(|| Refusal::new(token, Reason::NotYet))
+        must_wait_for(disk, record.value_bytes()).then(|| Refusal::new(token, Reason::NotYet))
     }
 }
 
@@ -260,6 +261,6 @@ fn disk_refuses<'a>(disk: &'a Disk, record: &Record) -> Option<&'a str> {
     disk.failure().or(disk.lack_of_space().filter(|_| adds_values())).or_else(is_too_large)
 }
 
-fn must_wait_for(disk: &Disk, record: &Record) -> bool {
-    disk.is_overloaded() || !disk.has_room_for(record.value_bytes())
+fn must_wait_for(disk: &Disk, value_bytes: usize) -> bool {
+    disk.is_overloaded() || !disk.has_room_for(value_bytes)
 }

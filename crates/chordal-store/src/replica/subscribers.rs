@@ -50,6 +50,10 @@ impl Subscribers {
         Some(Subscribed { token, notices: None })
     }
 
+    pub fn has_any(&self, key: &[u8]) -> bool {
+        self.by_key.contains_key(key)
+    }
+
     /// A watcher hears only of what is on disk, so no crash takes back what it was told.
     pub fn changed(&mut self, out: &mut Outbox, disk: &Disk, change: &Record) {
         for subscription in self.by_key.get_mut(&change.key).into_iter().flatten() {

@@ -2,7 +2,7 @@
 
 use chordal_ring::{Id, IdArc};
 
-use super::heads::{HeadRow, heads};
+use super::heads::{HeadRow, heads, put_head};
 use super::spilled::Spilled;
 use super::{Rows, entries, layout};
 use crate::model::moment::Moment;
@@ -60,7 +60,7 @@ impl Rows {
         if !remains {
             self.disk.delete(&layout::head(id, &key));
         } else if head != stored {
-            self.disk.put(&layout::head(id, &key), &head);
+            put_head(&mut self.disk, &layout::head(id, &key), &head);
         }
         Ok(Some(next))
     }

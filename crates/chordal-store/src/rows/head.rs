@@ -11,7 +11,7 @@ pub(super) const MAX_INLINE_BYTES: usize = 2048;
 /// A set with more entries is not read through to find its last expiry.
 const MAX_SEARCHED_ENTRIES: u64 = 256;
 /// An expired value that is no longer than this is not worth a write to shed its bytes.
-const MAX_KEPT_BYTES: usize = 64;
+pub(super) const MAX_KEPT_BYTES: usize = 64;
 
 /// One key on disk. A small set lives here whole, and costs one read.
 #[derive(Clone, PartialEq, prost::Message)]
@@ -83,7 +83,7 @@ impl Oldest {
 
 /// As much of a [`Head`] as its digest is made from. It reads the same row, and skips the values.
 #[derive(Clone, Copy, PartialEq, prost::Message)]
-pub(super) struct Brief {
+pub(super) struct Digested {
     #[prost(message, optional, tag = "1")]
     pub cleared: Option<Stamp>,
     #[prost(fixed64, required, tag = "5")]
@@ -95,7 +95,7 @@ pub(crate) fn fits_inline(entries: &[Entry]) -> bool {
         && entries.iter().map(Entry::encoded_len).sum::<usize>() <= MAX_INLINE_BYTES
 }
 
-impl Brief {
+impl Digested {
     pub(crate) fn digest(&self, key: &[u8]) -> u64 {
         let Stamp { time, node, .. } = self.cleared.unwrap_or_default();
         xxh3_64_with_seed(key, hash([time, node, self.entry_digests]))
@@ -105,7 +105,7 @@ impl Brief {
 impl Head {
     /// Equal on two replicas when they have the same record. It does not depend on the time.
     pub(crate) fn digest(&self, key: &[u8]) -> u64 {
-        Brief { cleared: self.cleared, entry_digests: self.entry_digests }.digest(key)
+        Digested { cleared: self.cleared, entry_digests: self.entry_digests }.digest(key)
     }
 
     /// When the key's last value stops being visible.

@@ -1,10 +1,10 @@
-//! Going through the keys on disk, in the order of their ids.
+//! The heads on disk: one at a time, or in the order of their ids.
 
 use bytes::Bytes;
 use chordal_ring::{Id, IdArc};
 
 use super::head::Head;
-use super::layout;
+use super::layout::{self, HeadKey};
 use crate::{Disk, Fallible, Position};
 
 pub(super) struct HeadRow {
@@ -60,7 +60,15 @@ impl Spans {
 
 /// It is blank if there is no such key.
 pub(super) fn head_of(disk: &Disk, id: Id, key: &[u8]) -> Fallible<Head> {
-    Ok(disk.get(&layout::head(id, key))?.unwrap_or_default())
+    Ok(find_head(disk, &layout::head(id, key))?.unwrap_or_default())
+}
+
+pub(super) fn find_head(disk: &Disk, row: &HeadKey) -> Fallible<Option<Head>> {
+    disk.row(row)?.map(Head::from_row).transpose()
+}
+
+pub(super) fn put_head(disk: &mut Disk, row: &HeadKey, head: &Head) {
+    disk.put_with(row, |bytes| head.write_to(bytes));
 }
 
 pub(super) fn heads<'a>(
@@ -68,10 +76,10 @@ pub(super) fn heads<'a>(
     from: &Position,
     through: Id,
 ) -> impl Iterator<Item = Fallible<HeadRow>> + use<'a> {
-    disk.scan(&layout::head(from.id, &from.key), &layout::after_heads(through)).map(|row| {
+    disk.rows(&layout::head(from.id, &from.key), &layout::after_heads(through)).map(|row| {
         let (row_key, head) = row?;
         let (id, key) = layout::parse_head(&row_key)?;
-        Ok(HeadRow { id, key, head })
+        Ok(HeadRow { id, key, head: Head::from_row(head)? })
     })
 }
 

@@ -2,8 +2,8 @@
 
 use chordal_ring::{Id, Time};
 
-use super::head::{Brief, Head};
-use super::heads::{HeadRow, head_of};
+use super::head::{Digested, Head};
+use super::heads::{HeadRow, find_head, head_of};
 use super::layout::{self, Shelf};
 use super::spilled::{Spilled, entries_from};
 use super::{Rows, blobs, runs};
@@ -23,13 +23,12 @@ impl Rows {
     }
 
     pub fn digest_of_key(&self, from: &Position) -> Fallible<u64> {
-        let head = self.disk.get::<Brief>(&layout::head(from.id, &from.key))?;
-        Ok(head.map_or(0, |head| head.digest(&from.key)))
+        Digested::digest_in(self.disk.row(&layout::head(from.id, &from.key))?.as_deref(), &from.key)
     }
 
     /// A page of the one key that `from` is in.
     pub fn page_of_key(&self, from: &Position, detail: Detail) -> Fallible<Page> {
-        let head = self.disk.get(&layout::head(from.id, &from.key))?;
+        let head = find_head(&self.disk, &layout::head(from.id, &from.key))?;
         head.map_or(Ok(Page::default()), |head| page(&self.disk, head, from, detail))
     }
 
@@ -44,7 +43,7 @@ impl Rows {
         if !self.disk.is_at_hand(&row) {
             return Ok(None);
         }
-        let Some(head) = self.disk.get::<Head>(&row)? else { return Ok(Some(Default::default())) };
+        let Some(head) = find_head(&self.disk, &row)? else { return Ok(Some(Default::default())) };
         let is_warm = |rehearsal| !self.disk.is_rehearsing(rehearsal);
         if self.may_wait(&head, from, detail)
             && !self.warm_pages.get(now, from, detail).is_some_and(is_warm)

@@ -4,7 +4,7 @@ use chordal_ring::Id;
 
 use super::entries::{find_all, relevant_part, replace_entries};
 use super::head::Head;
-use super::heads::head_of;
+use super::heads::{find_head, head_of, put_head};
 use super::spilled::Spilled;
 use super::{Merged, Rows, layout};
 use crate::model::moment::Moment;
@@ -20,7 +20,7 @@ impl Rows {
             return Ok(Merged::default());
         };
         let (key, head_row) = (&change.key, layout::head(id, &change.key));
-        let mut stored: Option<Head> = self.disk.get(&head_row)?;
+        let mut stored = find_head(&self.disk, &head_row)?;
         let mut inline =
             stored.as_mut().map(|head| std::mem::take(&mut head.inline)).unwrap_or_default();
         let mut head = stored.clone().unwrap_or_default();
@@ -48,7 +48,7 @@ impl Rows {
             replace_entries(&mut self.disk, &mut self.generations, id, &mut head, &old, new)?;
             head.generation.inspect(|it| self.latest.note(*it, highest_before, change));
             self.recount(at, id, key, stored.as_ref(), Some(&head));
-            self.disk.put(&head_row, &head);
+            put_head(&mut self.disk, &head_row, &head);
             merged.is_news = true;
         }
         Ok(merged)

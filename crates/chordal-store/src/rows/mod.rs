@@ -2,7 +2,7 @@
 //!
 //! | To see | Read |
 //! |---|---|
-//! | where a key's parts are | `layout`, `head`, `spilled`, `blobs` |
+//! | where a key's parts are | `layout`, `head`, `sole`, `spilled`, `blobs` |
 //! | a write | `merging`, `entries`, `latest` |
 //! | a read | `key_pages`, `arc_pages`, `listing` |
 //! | either, by a short cut | `small_keys` |
@@ -27,6 +27,7 @@ mod merging;
 mod recount;
 mod runs;
 pub(crate) mod small_keys;
+pub(crate) mod sole;
 mod spilled;
 mod totals;
 mod totals_log;

@@ -4,6 +4,7 @@ use proptest::prelude::*;
 
 use super::arc_pages::Selection;
 use super::layout::{SetRows, Shelf};
+use super::sole::Sole;
 use super::*;
 use crate::model::page::Detail;
 use crate::model::record::tests::{seeded, writes};
@@ -271,13 +272,14 @@ proptest! {
                 write = of_k(Some(stamp), [Entry::present(value, stamp, entry.expires_at_ms)]);
             }
             let expected = general.merge(&at, id, &write).unwrap();
-            let merged = short.replace_small(&at, id, &row, &mut write).unwrap();
+            let merged = Sole::of(write.cleared, &write.entries).and_then(|sole| short.replace_sole(&at, (id, &row), b"k", sole));
             let merged = merged.unwrap_or_else(|| short.merge(&at, id, &write).unwrap());
             prop_assert_eq!((merged.highest, merged.changed, merged.is_news), (expected.highest, expected.changed, expected.is_news));
             let state = |rows: &Rows| (all_entries(rows), rows.summary(IdArc::WHOLE), rows.visible_keys(&at), count(rows, b'b'));
             prop_assert_eq!(state(&short), state(&general));
             if let Some(copy) = short.small_copy(&row, b"k").unwrap() {
-                prop_assert_eq!((copy.entries.to_vec(), Ok(copy.digest)), (all_entries(&general), general.digest_of_key(&start_of_k())));
+                prop_assert_eq!(Ok(copy.digest), general.digest_of_key(&start_of_k()));
+                prop_assert_eq!(copy.into_record("k".into()).unwrap_or_default().entries, all_entries(&general));
             }
         }
     }

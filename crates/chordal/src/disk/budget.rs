@@ -4,7 +4,8 @@ use super::space::Space;
 
 #[derive(Clone, Copy)]
 pub(super) struct Budget {
-    /// The memory for each of the two generations, the cache of rows, and the tables' cache of blocks.
+    /// The memory for each of the two generations, the tables' cache of blocks, and the cache of rows,
+    /// which gives up to three quarters of it to the tables' guides.
     pub part_bytes: usize,
     /// For each of the two logs.
     pub log_bytes: usize,

@@ -43,6 +43,12 @@ impl RowCache {
             || self.rows.contains_key(key)
     }
 
+    pub fn resize(&mut self, bytes: usize) {
+        if self.rows.capacity() != bytes as u64 {
+            self.rows.set_capacity(bytes as u64);
+        }
+    }
+
     /// It must not have the key already.
     pub fn insert(&mut self, key: &[u8], value: Option<Bytes>) {
         if let Some((key, value)) = self.newest.replace((key.into(), value)) {

@@ -107,7 +107,14 @@ impl Generation {
 
     /// In order.
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
-        self.order.iter().filter_map(|key| self.find(&key.1)).map(Stored::row)
+        let mut keys = self.order.iter().map(|key| &*key.1);
+        let few = std::iter::from_fn(move || {
+            let few = Vec::from_iter(keys.by_ref().take(WARMED_AT_ONCE));
+            black_box(few.iter().filter_map(|key| key.last()).fold(0, |all, it| all ^ it));
+            self.warm(&few);
+            (!few.is_empty()).then_some(few)
+        });
+        few.flatten().filter_map(|key| self.find(key)).map(Stored::row)
     }
 
     pub fn set(&mut self, row: Row<'_>) {
@@ -207,7 +214,12 @@ impl Stored {
 
 impl OrderedKey {
     fn of(key: &[u8]) -> OrderedKey {
-        let start = std::array::from_fn(|index| key.get(index).copied().unwrap_or(0));
-        OrderedKey(u64::from_be_bytes(start), key.into())
+        OrderedKey(start_of(key), key.into())
     }
+}
+
+/// Its first bytes. Keys that differ in these are in the same order as these.
+pub(super) fn start_of(key: &[u8]) -> u64 {
+    let padded = || std::array::from_fn(|index| key.get(index).copied().unwrap_or(0));
+    u64::from_be_bytes(key.first_chunk().copied().unwrap_or_else(padded))
 }

@@ -1,8 +1,8 @@
 //! Threads that read from the tables, so that the node's own thread need not wait for them.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 use std::{io, vec};
 
@@ -16,10 +16,14 @@ use super::worker::Worker;
 
 /// A solid-state disk needs many reads in flight to reach its rate.
 const MAX_THREADS: usize = 16;
-/// Waking a thread costs more than a read from the system's cache, so such reads share one.
+/// Waking a thread costs more than a quick read, so such reads share one.
 const QUICK_READS_PER_THREAD: usize = 64;
-/// A read that takes longer has probably waited for the device.
-const QUICK_READ: Duration = Duration::from_micros(40);
+/// Reads that take longer, each, have waited for the device one after another. Where
+/// [they overlap](Tables::get_all) that takes a slow device.
+const QUICK_READ: Duration =
+    Duration::from_micros(if cfg!(target_os = "linux") { 400 } else { 60 });
+/// Reads that overlap still wait once, for about as long as this many take.
+const SPARE_READS: u32 = 4;
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Prefetched {
@@ -35,7 +39,7 @@ enum Order {
 
 /// The core bounds how much it asks for. Dropping this waits for the reads under way.
 pub(super) struct Prefetcher {
-    orders: mpsc::Sender<Order>,
+    orders: flume::Sender<Order>,
     results: UnboundedReceiver<Vec<Prefetched>>,
     in_hand: vec::IntoIter<Prefetched>,
     shared: Arc<Shared>,
@@ -44,7 +48,7 @@ pub(super) struct Prefetcher {
 
 struct Shared {
     tables: Tables,
-    orders: Mutex<mpsc::Receiver<Order>>,
+    orders: flume::Receiver<Order>,
     unfinished_orders: AtomicUsize,
     results: UnboundedSender<Vec<Prefetched>>,
     are_reads_quick: AtomicBool,
@@ -52,10 +56,10 @@ struct Shared {
 
 impl Prefetcher {
     pub fn start(tables: Tables) -> io::Result<Prefetcher> {
-        let ((orders, ordered), (done, results)) = (mpsc::channel(), unbounded_channel());
+        let ((orders, ordered), (done, results)) = (flume::unbounded(), unbounded_channel());
         let shared = Arc::new(Shared {
             tables,
-            orders: Mutex::new(ordered),
+            orders: ordered,
             unfinished_orders: AtomicUsize::new(0),
             results: done,
             are_reads_quick: AtomicBool::new(false),
@@ -112,8 +116,7 @@ impl Prefetcher {
 
 impl Shared {
     fn work(&self) {
-        let next_order = || self.orders.lock().unwrap_or_else(PoisonError::into_inner).recv();
-        while let Some(order) = next_order().ok().filter(|_| !self.results.is_closed()) {
+        for order in self.orders.iter().take_while(|_| !self.results.is_closed()) {
             let results = match order {
                 Order::Rows(keys) => self.read_all(keys),
                 Order::Rehearsal(rehearsal) => {
@@ -128,15 +131,12 @@ impl Shared {
     }
 
     fn read_all(&self, keys: Vec<Bytes>) -> Vec<Prefetched> {
-        let (began, allowed) = (Instant::now(), QUICK_READ * keys.len() as u32);
-        let wanted = keys.into_iter().take_while(|_| !self.results.is_closed());
-        let read = |key: Bytes| {
-            let row = self.in_background(|| self.tables.get(&key));
-            Prefetched::Row(key, row)
-        };
-        let rows = wanted.map(read).collect();
+        let (began, allowed) = (Instant::now(), QUICK_READ * (keys.len() as u32 + SPARE_READS));
+        let rows = self
+            .in_background(|| Ok(self.tables.get_all(&keys)))
+            .unwrap_or_else(|error| vec![Err(error); keys.len()]);
         self.are_reads_quick.store(began.elapsed() < allowed, Relaxed);
-        rows
+        keys.into_iter().zip(rows).map(|(key, row)| Prefetched::Row(key, row)).collect()
     }
 
     fn in_background<T>(&self, read: impl FnOnce() -> Fallible<T>) -> Fallible<T> {

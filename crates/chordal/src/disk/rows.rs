@@ -163,6 +163,7 @@ impl Storage for Rows {
 
     /// Starts a new generation, if one is due and the previous is in the tables.
     fn between_batches(&mut self) {
+        self.cache.get_mut().resize(self.budget.part_bytes - self.tables.guide_bytes());
         let is_full = self.recent.bytes >= self.budget.part_bytes
             || self.recent.logged_bytes >= self.budget.log_bytes;
         let is_quiet = self.has_gone_quiet();

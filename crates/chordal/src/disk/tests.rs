@@ -34,6 +34,13 @@ fn write(opened: &mut Opened, model: &mut Model, random: &mut fastrand::Rng) {
     assert_eq!(runtime.block_on(opened.disk.news()), Some(News::Synced(Ok(()))));
 }
 
+fn assert_reads(tables: &Tables, model: &Model, keys: Vec<Bytes>) {
+    for (key, guided) in keys.iter().zip(tables.get_all(&keys)) {
+        assert_eq!(tables.get(key).unwrap().as_ref(), model.get(key));
+        assert_eq!(guided.unwrap().as_ref(), model.get(key), "{key:?}");
+    }
+}
+
 #[test]
 fn reads_see_every_write_through_checkpoints_merges_and_restarts() {
     let directory = tempfile::tempdir().unwrap();
@@ -140,9 +147,7 @@ fn tables_that_are_vacuumed_and_folded_into_keep_their_rows_and_give_back_all_de
         }
         assert_eq!(tables.last_batch().unwrap(), batch);
         assert_eq!(tables.scan(&[1], &[255]).map(Result::unwrap).collect::<Model>(), model);
-        for key in 1..60 {
-            assert_eq!(tables.get(&[key]).unwrap().as_ref(), model.get(&[key][..]));
-        }
+        assert_reads(&tables, &model, (1..60).map(|key| vec![key].into()).collect());
     }
     assert!(vacuumed > 10);
 
@@ -153,4 +158,39 @@ fn tables_that_are_vacuumed_and_folded_into_keep_their_rows_and_give_back_all_de
     let files = fs::read_dir(path.join("tables")).unwrap();
     assert!(files.map(|it| it.unwrap().metadata().unwrap().len()).all(|bytes| bytes < 3000));
     assert_eq!((vacuum(&tables), tables.scan(&[1], &[255]).count()), (0, 0));
+}
+
+#[test]
+fn guides_find_keys_that_begin_alike_and_keep_within_their_room() {
+    for cache_bytes in [0, 8 << 10, 1 << 20] {
+        let (directory, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
+        let (tables, mut model) =
+            (Tables::open(directory.path(), cache_bytes).unwrap(), Model::new());
+        // Keys share their first eight bytes with none, with a few, or with several blocks of others.
+        let key = |random: &mut fastrand::Rng| {
+            let (start, rest) = match random.u8(..3) {
+                0 => (random.u64(1000..5000), 0),
+                1 => (random.u64(100..400), random.u16(..10)),
+                _ => (random.u64(..3), random.u16(..1000)),
+            };
+            Bytes::from([&(start | 1 << 56).to_be_bytes()[..], &rest.to_be_bytes()].concat())
+        };
+        for batch in 1..=6 {
+            let mut rows = Generation::default();
+            for _ in 0..3000 {
+                let key = key(&mut random);
+                let value = (random.u8(..4) > 0).then(|| vec![random.u8(..); random.usize(..300)]);
+                rows.set((&key, value.as_deref()));
+                match value {
+                    Some(value) => model.insert(key, value.into()),
+                    None => model.remove(&key),
+                };
+            }
+            tables.add(batch, rows.rows()).unwrap();
+            tables.merge(batch == 4, 256 << 10, u64::MAX).unwrap();
+            assert_reads(&tables, &model, (0..2000).map(|_| key(&mut random)).collect());
+            assert!(tables.guide_bytes() <= cache_bytes);
+            assert_eq!(tables.guide_bytes() > 0, cache_bytes > 0);
+        }
+    }
 }

@@ -19,7 +19,7 @@ use super::hybrid_clock::HybridClock;
 use super::node_set::NodeSet;
 use super::operation::{Operation, Request, Task};
 use super::page_budget::PageBudget;
-use super::plain_read::{PlainRead, brief_of};
+use super::plain_read::PlainRead;
 use super::reading::{Conclusion, Reading};
 use super::replica_set::{NearbySets, ReplicaSet};
 use super::responses::{Response, Responses};
@@ -113,7 +113,7 @@ impl Coordinator {
     pub fn read_small_copy(env: &Env, replica: &Replica, key: &[u8]) -> Option<Brief> {
         let id = Id::of(key);
         replica.covered_in(id).filter(|_| key.len() <= MAX_KEY_BYTES)?;
-        Some(brief_of(env, &mut replica.rows.small_copy(&layout::head(id, key), key).ok()??))
+        Some(replica.rows.small_copy(&layout::head(id, key), key).ok()??.into_brief(env.wall_ms()))
     }
 
     /// What a read of one copy gives, if this node covers the key and has it at hand.

@@ -3,10 +3,12 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use bytes::Bytes;
 use chordal_core::StorageError;
-use lsm_tree::{CompressionType, SeqNo};
+use lsm_tree::{CompressionType, SeqNo, Slice};
 
 use crate::disk::errors::{damaged, of_io};
+use crate::disk::generation::LARGE_BYTES;
 
 /// Has the number of the last batch that the tables include. The core has no row that starts with a zero.
 pub(super) const COUNT_ROW: &[u8] = &[0];
@@ -19,6 +21,14 @@ pub(super) const LATEST: SeqNo = SeqNo::MAX;
 
 /// A head has its stamp three times, so even a key with a random value shrinks.
 pub(super) const COMPRESSION: CompressionType = CompressionType::Lz4;
+
+/// A small value is copied, so that it does not keep its whole block in memory.
+pub(super) fn owned(value: Slice) -> Bytes {
+    match value.len() {
+        ..LARGE_BYTES => Bytes::copy_from_slice(&value),
+        _ => Bytes::from_owner(value),
+    }
+}
 
 pub(super) fn describe(error: lsm_tree::Error) -> StorageError {
     match error {

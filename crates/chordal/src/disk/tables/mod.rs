@@ -1,6 +1,8 @@
 //! The rows as of the last checkpoint: sorted tables in an LSM tree.
 
 mod common;
+mod guide;
+mod point_reads;
 mod rewrite;
 mod snapshot;
 mod strays;

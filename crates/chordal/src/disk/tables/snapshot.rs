@@ -1,12 +1,18 @@
 //! The tables as readers see them. The tree's own reads take a lock that it holds across syncs.
 
-use std::sync::{Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, TryLockError};
+use std::sync::{
+    Arc, Mutex, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, TryLockError,
+};
 use std::time::Duration;
 
+use foldhash::HashMap;
 use lsm_tree::table::filter::standard_bloom;
-use lsm_tree::{AbstractTree, AnyTree, InternalValue, Slice, Table, Tree};
+use lsm_tree::{
+    AbstractTree, AnyTree, DescriptorTable, InternalValue, Slice, Table, TableId, Tree, TreeId,
+};
 
 use super::common::LATEST;
+use super::guide::Guide;
 use crate::disk::errors::Fallible;
 
 const POLL: Duration = Duration::from_micros(100);
@@ -17,6 +23,10 @@ type Scan = Box<dyn Fn(&[u8], &[u8]) -> Entries + Send + Sync>;
 pub(super) struct Snapshot {
     /// The newest first. The tables of a run are in order, and do not overlap.
     pub runs: Vec<Vec<Table>>,
+    /// Each is read when it is first needed, and is kept for as long as its table.
+    pub guides: HashMap<TableId, Arc<OnceLock<Option<Guide>>>>,
+    pub files: Option<Arc<DescriptorTable>>,
+    pub tree_id: TreeId,
     /// A closure, since the tree does not export the type that it holds.
     scan: Scan,
 }
@@ -30,7 +40,13 @@ impl Snapshot {
         };
         let version = tree.current_version();
         let runs = version.iter_levels().flat_map(|level| level.iter()).map(|run| run.to_vec());
-        Snapshot { runs: runs.collect(), scan: Box::new(scan) }
+        Snapshot {
+            runs: runs.collect(),
+            guides: version.iter_tables().map(|it| (it.id(), Arc::default())).collect(),
+            files: tree.tree_config().descriptor_table.clone(),
+            tree_id: tree.id(),
+            scan: Box::new(scan),
+        }
     }
 
     pub fn get(&self, key: &[u8]) -> lsm_tree::Result<Option<Slice>> {
@@ -48,15 +64,18 @@ pub(super) fn newest_in(
     key: &[u8],
 ) -> lsm_tree::Result<Option<InternalValue>> {
     let hash = standard_bloom::Builder::get_hash(key);
-    for run in runs {
-        let place = run.partition_point(|table| **table.metadata.key_range.max() < *key);
-        if let Some(table) = run.get(place).filter(|it| it.metadata.key_range.contains_key(key))
-            && let Some(entry) = table.get(key, LATEST, hash)?
-        {
+    for table in runs.iter().filter_map(|run| table_for(run, key)) {
+        if let Some(entry) = table.get(key, LATEST, hash)? {
             return Ok(Some(entry));
         }
     }
     Ok(None)
+}
+
+/// The one table of `run` that may have `key`.
+pub(super) fn table_for<'a>(run: &'a [Table], key: &[u8]) -> Option<&'a Table> {
+    let place = run.partition_point(|table| **table.metadata.key_range.max() < *key);
+    run.get(place).filter(|it| it.metadata.key_range.contains_key(key))
 }
 
 /// The latest snapshot.
@@ -89,7 +108,10 @@ impl Published {
 
     pub fn renew(&self, tree: &AnyTree) {
         let _renewing = self.renewing.lock().unwrap_or_else(PoisonError::into_inner);
-        let snapshot = Snapshot::of(tree);
+        let mut snapshot = Snapshot::of(tree);
+        for (id, guide) in &self.read().guides {
+            snapshot.guides.entry(*id).and_modify(|it| *it = guide.clone());
+        }
         _ = self.replace(|| Ok(snapshot));
     }
 

@@ -9,13 +9,13 @@ use lsm_tree::compaction::{Choice, CompactionStrategy, Leveled};
 use lsm_tree::config::{CompressionPolicy, PinningPolicy};
 use lsm_tree::{AbstractTree, AnyTree, Cache, DescriptorTable, SequenceNumberCounter};
 
-use super::common::{COMPRESSION, COUNT_ROW, LATEST, TABLES_FOLDER, describe, remove_draft};
+use super::common::{COMPRESSION, COUNT_ROW, LATEST, TABLES_FOLDER, describe, owned, remove_draft};
+use super::guide::GuideRoom;
 use super::snapshot::{Published, Snapshot};
 use super::strays;
 use crate::base::open_files::OpenFiles;
 use crate::disk::directory::sync_names;
 use crate::disk::errors::{Fallible, damaged, of_io};
-use crate::disk::generation::LARGE_BYTES;
 
 /// Clones share them.
 #[derive(Clone)]
@@ -24,6 +24,7 @@ pub(in crate::disk) struct Tables {
     pub(super) tree: Arc<RwLock<AnyTree>>,
     pub(super) published: Arc<Published>,
     pub(super) path: Arc<Path>,
+    pub(super) guide_room: Arc<GuideRoom>,
     cache_bytes: usize,
 }
 
@@ -50,17 +51,18 @@ impl Tables {
             published: Arc::new(Published::new(Snapshot::of(&tree))),
             tree: Arc::new(RwLock::new(tree)),
             path: path.into(),
+            guide_room: GuideRoom::of(cache_bytes / 4 * 3),
             cache_bytes,
         })
     }
 
     pub fn get(&self, key: &[u8]) -> Fallible<Option<Bytes>> {
-        let row = self.published.read().get(key).map_err(describe)?;
-        Ok(row.map(|row| match row.len() {
-            // A copy does not keep the whole block in memory.
-            ..LARGE_BYTES => Bytes::copy_from_slice(&row),
-            _ => Bytes::from_owner(row),
-        }))
+        Ok(self.published.read().get(key).map_err(describe)?.map(owned))
+    }
+
+    /// The memory that the guides take now.
+    pub fn guide_bytes(&self) -> usize {
+        self.guide_room.taken()
     }
 
     /// Reads, on a thread that may wait for a checkpoint or a merge to show.
