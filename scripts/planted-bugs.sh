@@ -62,7 +62,9 @@ plant "2. A read in a batch overlooks that a replica has another copy" store/quo
   'ReadAnswer { page: None, .. }' '_' \
   sim protocol batches
 plant "2. Its short cut does" store/quorum/batch_answers.rs \
-  '== Some(known)' '.is_some()'
+  '? == known' '?.is_some()'
+plant "2. It overlooks that a replica has another bucket" store/quorum/batch_answers.rs \
+  'buckets.get(index) != Some(&self.replica.rows.bucket_digest(*id))' 'buckets.is_empty()'
 plant "2. A short cut replaces a value with an earlier one" store/rows/small_keys.rs \
   '|old| old.stamp < new.stamp' '|_| true' \
   store lib short_cuts

@@ -1,4 +1,4 @@
-//! What belongs to the whole process: signals, the limit on open files, and the log.
+//! What belongs to the whole process: signals, the limit on open files, huge pages and the log.
 
 use std::io;
 
@@ -59,4 +59,13 @@ pub fn start_logging(
         .with_target(false)
         .log_internal_errors(false);
     if is_json { logger.json().flatten_event(true).init() } else { logger.init() }
+}
+
+/// Huge pages make a node a tenth faster, but round each of the allocator's pools up to 2 MiB. Beside
+/// a small cache that is most of its memory.
+pub fn spare_memory_if_small(cache_bytes: usize) {
+    if cache_bytes < 128 << 20 {
+        #[cfg(target_os = "linux")]
+        let _ = rustix::thread::disable_transparent_huge_pages(true);
+    }
 }

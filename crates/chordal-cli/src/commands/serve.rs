@@ -12,7 +12,7 @@ use tracing::Level;
 use super::{inspect, reload};
 use crate::args::{self, DEFAULT_NODE, IdChoice, SecretFile};
 use crate::output::{count, note, print, printable};
-use crate::process::{allow_many_files, interruption, reload_requests};
+use crate::process::{allow_many_files, interruption, reload_requests, spare_memory_if_small};
 use crate::{fronts, stderr_log};
 
 const UP_REDIS: &str = "127.0.0.1:6380";
@@ -22,6 +22,7 @@ const JOIN_REMINDER: Duration = Duration::from_secs(10);
 pub async fn node(args: args::Node) -> Result<()> {
     stderr_log::start(Level::INFO, args.process.log_json)?;
     allow_many_files();
+    spare_memory_if_small(args.row_cache);
     let (interrupted, reloads) = (interruption()?, reload_requests()?);
     let secret = args.secret.read()?;
     let mut builder = Node::builder()

@@ -30,7 +30,7 @@ structs! {
     store::Read = plain::Read { token, set, from, through, prefix, blank, known, at_most, may_omit }
     store::ReadAnswer = plain::ReadAnswer { token, page, takes_batches }
     store::Writes = plain::Writes { token, sets, records }
-    store::Reads = plain::Reads { token, sets, keys, key_lengths, known }
+    store::Reads = plain::Reads { token, sets, keys, key_lengths, known, buckets }
     store::Answers = plain::Answers { token, each, is_unsynced }
     store::answers::Brief = plain::BriefAnswer { is_apart, highest, changed }
     store::Mend = plain::ReadRepair { records }

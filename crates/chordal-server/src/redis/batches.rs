@@ -67,15 +67,18 @@ pub async fn get<'a>(session: &Session, room: &Room, gets: Batch<'a, Bytes>) -> 
 }
 
 pub async fn set(session: &Session, sets: Batch<'_, Setting>) {
-    if sets.parts.is_empty() {
-        return;
+    if !sets.parts.is_empty() {
+        let answers = answers_to(session, sets.parts).await;
+        sets.slots.into_iter().zip(answers).for_each(|(slot, answer)| *slot.answer = Some(answer));
     }
-    let all = async { Ok::<_, Reply>(set_all(session.ring()?, sets.parts).await) };
-    let answers = sets.slots.into_iter().map(|slot| slot.answer);
+}
+
+/// Makes these writes in one call.
+pub async fn answers_to(session: &Session, settings: Vec<Setting>) -> Vec<Answer> {
+    let count = settings.len();
+    let all = async { Ok::<_, Reply>(set_all(session.ring()?, settings).await) };
     match session.presence.attend(all).await {
-        Ok(results) => answers.zip(results).for_each(|(answer, result)| {
-            *answer = Some(result.map(|_| OK).map_err(Reply::from));
-        }),
-        Err(failure) => answers.for_each(|answer| *answer = Some(Err(failure.clone()))),
+        Ok(results) => results.into_iter().map(|it| it.map(|_| OK).map_err(Reply::from)).collect(),
+        Err(failure) => vec![Err(failure); count],
     }
 }

@@ -7,14 +7,14 @@ use std::io;
 use std::time::Instant;
 
 use bytes::{Buf, Bytes, BytesMut};
-use chordal::serving::{MAX_BATCH, Setting, get_briefly, set_all};
+use chordal::serving::{MAX_BATCH, Setting, get_briefly};
 use foldhash::fast::FixedState;
 
 use super::outbox::Outbox;
-use super::reply::{Answer, OK, Reply};
+use super::reply::{Answer, Reply};
 use super::room::Room;
 use super::session::Session;
-use super::{data, pipeline};
+use super::{batches, data, pipeline};
 
 /// How each begins, as every client library sends it.
 const GET: &[u8] = b"*2\r\n$3\r\nGET\r\n";
@@ -74,14 +74,9 @@ async fn set(session: &Session, commands: &[Command<'_>]) -> Vec<Answer> {
     let setting = |it: &Command| {
         Setting::new(Bytes::copy_from_slice(it.key), Bytes::copy_from_slice(it.value), None)
     };
-    let all = async {
-        session.presence.admit(true).await?;
-        let (ring, settings) = (session.ring()?, commands.iter().map(setting).collect());
-        session.presence.attend(async { Ok::<_, Reply>(set_all(ring, settings).await) }).await
-    };
-    match all.await {
-        Ok(results) => results.into_iter().map(|it| it.map(|_| OK).map_err(Reply::from)).collect(),
-        Err(failure) => vec![Err(failure); commands.len()],
+    match session.presence.admit(true).await {
+        Ok(()) => batches::answers_to(session, commands.iter().map(setting).collect()).await,
+        Err(failure) => vec![Err(failure.into()); commands.len()],
     }
 }
 

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
+use chordal_core::Id;
 use chordal_core::client::{Change, Get, Operation, Outcome};
 use chordal_core::wire::Message;
 use chordal_core::wire::peer::message::Layer;
@@ -127,6 +128,35 @@ fn a_replica_whose_rows_are_not_at_hand_answers_when_they_are() {
     settle(&mut sim);
     assert_eq!(read_all(&mut sim, 0), ["old"; KEYS]);
     assert_eq!(write_all(&mut sim, |key| insert(key, "more")), [1; KEYS]);
+}
+
+#[test]
+fn a_replica_confirms_a_key_by_its_bucket_without_reading_it() {
+    let mut sim = acquainted(1);
+    sim.read_time = Duration::from_millis(10);
+    (1..3).for_each(|host| sim.restart(host, |_| {}));
+    settle(&mut sim);
+    sim.client(0).set("0", "old").unwrap();
+    settle(&mut sim);
+    sim.read_time = seconds(1_000_000);
+    assert_eq!(read_all(&mut sim, 0), ["old"; KEYS]);
+    let absent =
+        |key: &str| Operation::Get(Get { key: format!("no {key}").into(), ..Get::default() });
+    let outcomes = all_at_once(&mut sim, 0, absent);
+    assert!(outcomes.iter().all(|it| matches!(it, Outcome::Failure(_))), "absence takes a read");
+}
+
+#[test]
+fn a_key_is_confirmed_by_itself_where_another_in_its_bucket_differs() {
+    let mut sim = acquainted(1);
+    let bucket = |key: &str| Id::of(key.as_bytes()).to_number(16);
+    let neighbour = (KEYS..).map(|it| it.to_string()).find(|it| bucket(it) == bucket("7")).unwrap();
+    starve(&mut sim, 0);
+    sim.client(1).set(&neighbour, "new").unwrap();
+    sim.network.heal();
+    let messages = count_messages(&mut sim, |_, _| false);
+    assert_eq!(read_all(&mut sim, 0), ["old"; KEYS]);
+    assert_eq!(messages(), 2);
 }
 
 #[test]

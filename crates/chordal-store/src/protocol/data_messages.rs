@@ -130,6 +130,8 @@ pub struct Reads {
     pub key_lengths: Vec<u32>,
     /// The digest of each as the reader has it.
     pub known: Vec<u64>,
+    /// That of each one's bucket, at the same moment. A replica that has the same need not read the key.
+    pub buckets: Vec<u64>,
 }
 
 /// The usual answer to each question of a batch: a covering replica has written the record, or has

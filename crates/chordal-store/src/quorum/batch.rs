@@ -27,8 +27,8 @@ use crate::rows::small_keys::SmallCopy;
 
 /// A request in a batch.
 pub(super) enum Rider {
-    /// With the coordinator's own copy, which the others are asked to confirm.
-    Read(PlainRead, SmallCopy),
+    /// With the coordinator's own copy, which the others are asked to confirm, and the digest of its bucket.
+    Read(PlainRead, SmallCopy, u64),
     Write(Request),
 }
 
@@ -54,7 +54,7 @@ pub(super) struct Batch {
 impl Rider {
     fn ticket(&self) -> &Ticket {
         match self {
-            Rider::Read(PlainRead { ticket, .. }, _) | Rider::Write(Request { ticket, .. }) => {
+            Rider::Read(PlainRead { ticket, .. }, ..) | Rider::Write(Request { ticket, .. }) => {
                 ticket
             }
         }
@@ -62,7 +62,7 @@ impl Rider {
 
     fn target(&self) -> Id {
         match self {
-            Rider::Read(read, _) => read.id,
+            Rider::Read(read, ..) => read.id,
             Rider::Write(request) => request.target,
         }
     }
@@ -77,7 +77,7 @@ impl Rider {
 
     fn into_request(self, set: &ReplicaSet) -> Request {
         match self {
-            Rider::Read(read, copy) => read.into_request(Some((set.id, copy))),
+            Rider::Read(read, copy, _) => read.into_request(Some((set.id, copy))),
             Rider::Write(request) => request,
         }
     }
@@ -174,14 +174,16 @@ impl Group {
         let count = self.riders.len();
         let (mut sets, mut bytes) = (Vec::with_capacity(count), Vec::with_capacity(count * 256));
         let room = if self.are_writes() { 0 } else { count };
-        let (mut key_lengths, mut known) = (Vec::with_capacity(room), Vec::with_capacity(room));
+        let [mut known, mut buckets] = [(); 2].map(|()| Vec::with_capacity(room));
+        let mut key_lengths = Vec::with_capacity(room);
         for rider in self.riders() {
             sets.push(self.set_of(rider.target()).id);
             match rider {
-                Rider::Read(PlainRead { key, .. }, copy) => {
+                Rider::Read(PlainRead { key, .. }, copy, bucket) => {
                     bytes.extend_from_slice(key);
                     key_lengths.push(key.len() as u32);
                     known.push(copy.digest);
+                    buckets.push(*bucket);
                 }
                 Rider::Write(Request { task: Task::Write(it), .. }) => {
                     batch_records::append(&it.record, &mut bytes)
@@ -191,7 +193,7 @@ impl Group {
         }
         match self.are_writes() {
             true => Writes { token, sets, records: bytes.into() }.into(),
-            false => Reads { token, sets, keys: bytes.into(), key_lengths, known }.into(),
+            false => Reads { token, sets, keys: bytes.into(), key_lengths, known, buckets }.into(),
         }
     }
 }
@@ -248,13 +250,13 @@ impl Batch {
         let mut briefs = Vec::with_capacity(self.len());
         for slot in &mut self.group.riders {
             match slot {
-                Some(Rider::Read(read, copy)) if read.ticket.takes_brief => {
+                Some(Rider::Read(read, copy, _)) if read.ticket.takes_brief => {
                     briefs.push((
                         read.ticket.request,
                         std::mem::take(copy).into_brief(env.wall_ms()),
                     ));
                 }
-                Some(Rider::Read(read, copy)) => {
+                Some(Rider::Read(read, copy, _)) => {
                     out.reply(read.ticket.request, read.reply(env, std::mem::take(copy)))
                 }
                 Some(Rider::Write(Request { ticket, task: Task::Write(writing), .. }))

@@ -86,49 +86,56 @@ impl<'a> Answering<'a> {
 
     /// Either answers, or begins to wait.
     fn reads(&mut self, from: &Peer, reads: &Reads) -> Fallible<Option<Wait>> {
-        let Reads { token, ref sets, ref keys, ref key_lengths, ref known } = *reads;
-        let mut heads: Vec<(Id, HeadKey, Range<usize>)> =
+        let Reads { token, ref sets, ref keys, ref key_lengths, ref known, ref buckets } = *reads;
+        let mut asked: Vec<(Id, Range<usize>)> =
             Vec::with_capacity(key_lengths.len().min(MAX_BATCH));
         let mut end = 0usize;
-        for &length in key_lengths.iter().take(MAX_BATCH) {
+        for &length in key_lengths.iter().take(MAX_BATCH.min(sets.len()).min(known.len())) {
             let place = end..end.saturating_add(length as usize);
             let Some(key) = keys.get(place.clone()) else { break };
-            let id = Id::of(key);
             end = place.end;
-            heads.push((id, layout::head(id, key), place));
+            asked.push((Id::of(key), place));
         }
-        if let Some(wait) = self.prepare(heads.iter().map(|(_, row, _)| row)) {
+        self.replica.rows.warm_buckets(asked.iter().map(|(id, _)| *id));
+        let mut doubtful: Vec<(usize, HeadKey)> = Vec::new();
+        for (index, (id, place)) in asked.iter().enumerate() {
+            // A bucket's digest is kept in memory, and would hide a row that the reader's disk has lost.
+            if known[index] == 0
+                || self.replica.covered_in(*id) != Some(sets[index])
+                || buckets.get(index) != Some(&self.replica.rows.bucket_digest(*id))
+            {
+                doubtful.push((index, layout::head(*id, &keys[place.clone()])));
+            }
+        }
+        if !doubtful.is_empty()
+            && let Some(wait) = self.prepare(doubtful.iter().map(|(_, row)| row))
+        {
             return Ok(Some(wait));
         }
 
-        let mut each = Vec::with_capacity(heads.len());
-        for (((id, row, place), token), (&set, &known)) in
-            heads.iter().zip(tokens_from(token)).zip(sets.iter().zip(known))
-        {
-            let is_same = self.replica.covered_in(*id) == Some(set)
-                && !self.prefetch.has_queue_for(row)
-                && self.replica.rows.digest_at_hand(row, &keys[place.clone()])? == Some(known);
-            each.push(if is_same {
-                BriefAnswer::default()
-            } else {
-                let (start, known) =
-                    (Position::of_key(*id, keys.slice(place.clone())), Some(known));
+        let mut each = vec![BriefAnswer::default(); asked.len()];
+        for (index, row) in doubtful {
+            let ((id, place), set, known) = (asked[index].clone(), sets[index], Some(known[index]));
+            let is_same = self.replica.covered_in(id) == Some(set)
+                && !self.prefetch.has_queue_for(&row)
+                && self.replica.rows.digest_at_hand(&row, &keys[place.clone()])? == known;
+            if !is_same {
+                let (token, start) =
+                    (token.wrapping_add(index as u64), Position::of_key(id, keys.slice(place)));
                 let (through, prefix, blank, at_most, may_omit) = Default::default();
-                self.alone(
-                    from,
-                    Question::Read(Read {
-                        token,
-                        set,
-                        from: start,
-                        through,
-                        prefix,
-                        blank,
-                        known,
-                        at_most,
-                        may_omit,
-                    }),
-                )?
-            });
+                let read = Read {
+                    token,
+                    set,
+                    from: start,
+                    through,
+                    prefix,
+                    blank,
+                    known,
+                    at_most,
+                    may_omit,
+                };
+                each[index] = self.alone(from, Question::Read(read))?;
+            }
         }
         self.out
             .send(from, Answers { token, each, is_unsynced: replica_side::is_unsynced(self.env) });

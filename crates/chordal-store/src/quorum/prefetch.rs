@@ -214,7 +214,7 @@ impl Prefetch {
         self.answer_some(env, out, replica, row)
     }
 
-    /// Whether questions wait for this head. A later one must not overtake them.
+    /// Whether questions wait for this head. A short cut then leaves its key to the queue.
     pub(super) fn has_queue_for(&self, row: &[u8]) -> bool {
         self.queues.contains_key(row)
     }

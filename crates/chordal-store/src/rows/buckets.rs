@@ -92,11 +92,9 @@ impl Buckets {
         self.total.subtract(summary);
     }
 
-    /// Fetches the bucket of `id` into the processor's cache.
-    pub fn warm(&self, id: Id) {
-        let (shelf, place) = place_of(index_of(id));
-        let shelf = self.shelves.get(shelf).and_then(Option::as_ref);
-        std::hint::black_box(shelf.map(|shelf| shelf[place].summary.heads));
+    /// That of the bucket of `id`.
+    pub fn digest_around(&self, id: Id) -> u64 {
+        self.bucket(index_of(id)).summary.digest
     }
 
     /// Each bucket that meets `arc`, clockwise: the part in the arc, and its summary if that is
@@ -181,9 +179,7 @@ impl Buckets {
     }
 
     fn saved(&self, index: u16) -> SavedBucket {
-        let (shelf, place) = place_of(index);
-        let shelf = self.shelves.get(shelf).and_then(Option::as_ref);
-        let Bucket { summary, oldest } = shelf.map_or(EMPTY, |shelf| shelf[place]);
+        let Bucket { summary, oldest } = *self.bucket(index);
         let when_taken = self.taken.filter(|(taken, _)| *taken == index && summary.heads > 0);
         let oldest = when_taken.map_or(oldest, |(_, then)| then.and(oldest));
         SavedBucket {
@@ -208,6 +204,11 @@ impl Buckets {
                     .map(move |(place, it)| ((number * SHELF_BUCKETS + place) as u16, it))
             });
         buckets.filter(move |(index, bucket)| bucket.summary.heads > 0 && indexes.contains(index))
+    }
+
+    fn bucket(&self, index: u16) -> &Bucket {
+        let (shelf, place) = place_of(index);
+        self.shelves.get(shelf).and_then(Option::as_ref).map_or(&EMPTY, |shelf| &shelf[place])
     }
 
     fn bucket_mut(&mut self, index: u16) -> &mut Bucket {

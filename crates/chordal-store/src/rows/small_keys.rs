@@ -64,9 +64,14 @@ impl Rows {
         self.disk.warm(&SmallVec::<[&[u8]; 32]>::from_iter(rows.map(|row| &row[..])));
     }
 
-    /// The keys with these ids are about to be written.
+    /// The buckets of these ids are about to be used.
     pub fn warm_buckets(&self, ids: impl Iterator<Item = Id>) {
-        ids.for_each(|id| self.buckets.warm(id));
+        ids.for_each(|id| _ = std::hint::black_box(self.bucket_digest(id)));
+    }
+
+    /// Two replicas with the same have the key with this id alike, and all the keys around it.
+    pub fn bucket_digest(&self, id: Id) -> u64 {
+        self.buckets.digest_around(id)
     }
 
     /// That of the key whose head is in `row`.

@@ -137,7 +137,12 @@ impl Directory {
 
     /// Call it before anything is written. It changes one byte, so a crash leaves one version or the other.
     pub fn upgrade(&self) -> io::Result<()> {
-        if self.is_earlier { write_format(&self.lock) } else { Ok(()) }
+        if self.is_earlier {
+            return write_format(&self.lock);
+        }
+        // An earlier start may have been killed before its sync. A disk that fails must still be read.
+        _ = self.lock.sync_all();
+        Ok(())
     }
 
     pub fn path(&self) -> &Path {

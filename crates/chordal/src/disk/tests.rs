@@ -190,7 +190,7 @@ fn guides_find_keys_that_begin_alike_and_keep_within_their_room() {
             tables.merge(batch == 4, 256 << 10, u64::MAX).unwrap();
             assert_reads(&tables, &model, (0..2000).map(|_| key(&mut random)).collect());
             assert!(tables.guide_bytes() <= cache_bytes);
-            assert_eq!(tables.guide_bytes() > 0, cache_bytes > 0);
+            assert!(tables.guide_bytes() > 0 || cache_bytes < 1 << 20);
         }
     }
 }

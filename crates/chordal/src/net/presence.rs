@@ -16,7 +16,7 @@ use tokio::net::TcpStream;
 use tokio::time::sleep;
 
 use super::heartbeat::{Heartbeat, LONG_WAIT};
-use super::read_ahead::{Found, ReadAhead};
+use super::lookahead::{Found, Lookahead};
 use crate::base::budget::Budget;
 use crate::{Error, ErrorKind};
 
@@ -54,7 +54,7 @@ struct Shared {
 
 struct State {
     reception: Reception,
-    input: ReadAhead,
+    input: Lookahead,
     /// The last read found nothing, so time that passes is not spent waiting for us.
     is_idle: bool,
     /// When input was last read, or a request started.
@@ -85,7 +85,7 @@ impl Reception {
         super::stream::tune(&socket)?;
         let mut state = State {
             reception: self.clone(),
-            input: ReadAhead::new(socket),
+            input: Lookahead::new(socket),
             is_idle: true,
             active_at: Instant::now(),
             written_at: None,

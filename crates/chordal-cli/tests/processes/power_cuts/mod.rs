@@ -7,7 +7,7 @@
 mod file_system;
 mod trace;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::hash::BuildHasher;
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
@@ -20,7 +20,8 @@ use crate::support::*;
 const DATA: &str = "parent/data";
 const DISK_BYTES: usize = 2 << 20;
 
-type Values = BTreeMap<Vec<u8>, Vec<u8>>;
+/// Each with its key.
+type Values = BTreeSet<(Vec<u8>, Vec<u8>)>;
 
 /// A `SET`, or without a value a `DEL`.
 type Request = (String, Option<String>);
@@ -51,13 +52,13 @@ struct Life {
 }
 
 impl Life {
-    fn begin(disk: &FileSystem, disk_bytes: usize, strace_flags: &[&str], sync: &str) -> Life {
+    fn begin(disk: &FileSystem, disk_bytes: usize, strace_flags: &[&str], flags: &[&str]) -> Life {
         let (mut ring, redis) = (Cluster::empty(), format!("127.0.0.1:{}", free_ports()));
         let [root, seed, trace] = ["disk", "seed", "trace"].map(|name| ring.path(name));
         std::fs::create_dir(&root).unwrap();
         write_out(&disk.after(Cut::Kill), &seed);
         let mut node = chordal(&["node", "--listen", &ring.address(0), "--redis", &redis]);
-        node.args(["--sync", sync, "--data"]).arg(root.join(DATA));
+        node.args(flags).arg("--data").arg(root.join(DATA));
         let strace = ["strace", "--daemonize", "--output", trace.to_str().unwrap()];
         let traced = wrapped(&[&strace[..], &STRACE_FLAGS, strace_flags].concat(), &node);
         let script = format!(
@@ -127,14 +128,9 @@ fn recover(files: &Files, scratch: &Path) -> Result<Values, String> {
     }
     write_out(files, scratch);
     let entries = chordal::read_directory(&scratch.join(DATA)).map_err(|it| it.to_string())?;
-    let mut values = Values::new();
-    for entry in entries {
-        let chordal::Entry { key, value, .. } = entry.map_err(|it| it.to_string())?;
-        if values.insert(key.to_vec(), value.to_vec()).is_some() {
-            return Err(format!("{key:?} has two values"));
-        }
-    }
-    Ok(values)
+    entries
+        .map(|it| it.map(|it| (it.key.to_vec(), it.value.to_vec())).map_err(|it| it.to_string()))
+        .collect()
 }
 
 /// The promise that cuts are held to.
@@ -143,20 +139,24 @@ struct Promise<'a> {
     requests: &'a [Request],
     /// How many were acknowledged in earlier lives.
     earlier: usize,
+    /// What the disk had before any of them.
+    inherited: &'a Values,
     /// Whether a power cut may take the last writes.
     defers_syncs: bool,
 }
 
 impl<'a> Promise<'a> {
     fn of(requests: &'a [Request]) -> Promise<'a> {
-        Promise { requests, earlier: 0, defers_syncs: false }
+        static NOTHING: Values = Values::new();
+        Promise { requests, earlier: 0, inherited: &NOTHING, defers_syncs: false }
     }
 
     /// Cuts after every step. Returns how many different outcomes it has recovered.
     fn check(self, disk: &FileSystem, steps: &[Step]) -> Result<usize, String> {
         let scratch = tempfile::tempdir_in("/dev/shm").unwrap();
         let states = Vec::from_iter(
-            (0..=self.requests.len()).map(|count| values_after(&self.requests[..count])),
+            (0..=self.requests.len())
+                .map(|count| &values_after(&self.requests[..count]) | self.inherited),
         );
         let (mut disk, mut acknowledged) = (disk.clone(), self.earlier);
         let mut seen = HashSet::new();
@@ -192,7 +192,7 @@ impl<'a> Promise<'a> {
 
 fn first_life(requests: &[Request]) -> (FileSystem, Vec<Step>) {
     let empty = FileSystem::with(&Files::new());
-    let mut life = Life::begin(&empty, DISK_BYTES, &[], "always");
+    let mut life = Life::begin(&empty, DISK_BYTES, &[], &[]);
     life.send(requests);
     (empty, life.end())
 }
@@ -226,11 +226,46 @@ fn no_cut_in_the_recovery_from_a_cut_or_a_kill_loses_a_write() {
     for end in ends.into_iter().chain(steps.iter().rposition(is_log_sync)) {
         let (killed, earlier) = (replay(&empty, &steps[..end]), acknowledged(&steps[..end]));
         for disk in [FileSystem::with(&killed.after(Cut::Tear(end as u64))), killed] {
-            let mut life = Life::begin(&disk, DISK_BYTES, &[], "always");
+            let mut life = Life::begin(&disk, DISK_BYTES, &[], &[]);
             life.send(&requests[earlier..][..2]);
             Promise { earlier, ..Promise::of(&requests) }.assert_kept(&disk, &life.end());
         }
     }
+}
+
+#[test]
+#[ignore = "needs root and strace"]
+fn no_cut_in_an_upgrade_loses_a_value_or_leaves_new_rows_under_the_old_version() {
+    let released = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../released/0.1.0/data");
+    let mut found = Files::new();
+    for file in files(&released) {
+        let path = Path::new(DATA).join(file.strip_prefix(&released).unwrap());
+        let folders = path.ancestors().skip(1).filter(|it| *it != Path::new(""));
+        found.extend(folders.map(|it| (it.into(), None)));
+        found.insert(path, Some(std::fs::read(file).unwrap()));
+    }
+    let inherited = &recover(&found, &tempfile::tempdir().unwrap().path().join("disk")).unwrap();
+    assert!(inherited.len() > 40);
+
+    let (requests, format) = (requests(12), Path::new(DATA).join("FORMAT"));
+    let live = |disk: &FileSystem| {
+        let mut life = Life::begin(disk, DISK_BYTES, &[], &["--ring=released"]);
+        life.send(&requests);
+        let steps = life.end();
+        Promise { inherited, ..Promise::of(&requests) }.assert_kept(disk, &steps);
+        let rows_of =
+            |files: Files| files.into_iter().filter(|it| it.0 != format).collect::<Files>();
+        let has_new_rows = |end: &usize| {
+            rows_of(replay(disk, &steps[..*end]).after(Cut::Kill)) != rows_of(found.clone())
+        };
+        let then = replay(disk, &steps[..(0..steps.len()).find(has_new_rows).unwrap()]);
+        assert_ne!(then.after(Cut::DropAll)[&format], found[&format]);
+        steps
+    };
+    let disk = FileSystem::with(&found);
+    let steps = live(&disk);
+    let is_its_sync = |step: &Step| matches!(step, Step::SyncBegins(.., path) if *path == format);
+    live(&replay(&disk, &steps[..steps.iter().position(is_its_sync).unwrap()]));
 }
 
 /// A life that deletes small values, and then large ones.
@@ -240,7 +275,7 @@ fn free_full_disk(
     small: &[Request],
     large: &[Request],
 ) -> Vec<Step> {
-    let mut life = Life::begin(disk, bytes, &[], "always");
+    let mut life = Life::begin(disk, bytes, &[], &[]);
     let table_bytes = |life: &Life| -> usize {
         let files = life.files().into_iter();
         files.filter(|it| it.0.iter().any(|it| it == "tables")).map(|it| it.1.len()).sum()
@@ -269,7 +304,7 @@ fn no_cut_while_a_full_disk_is_freed_loses_a_write() {
     // A restart empties the logs, and what is left sets the size of the disk.
     let disk = replay(&empty, &steps);
     let (disk, used) = eventually("a life ends with no merge's second copy on the disk", || {
-        let mut life = Life::begin(&disk, DISK_BYTES, &[], "always");
+        let mut life = Life::begin(&disk, DISK_BYTES, &[], &[]);
         life.send(&requests[29..30]);
         let disk = replay(&disk, &life.end());
         let used: usize = disk.after(Cut::Kill).values().flatten().map(|it| it.len() + 2048).sum();
@@ -290,7 +325,7 @@ fn with_deferred_syncs_no_sync_vouches_for_the_writes_of_one_that_failed() {
     let set = |number: usize| (format!("key-{number}"), Some("v".into()));
     let (requests, disk) = (Vec::from_iter((0..20).map(set)), FileSystem::with(&Files::new()));
     let failure = ["--inject=fdatasync:error=EIO:when=4"];
-    let mut life = Life::begin(&disk, DISK_BYTES, &failure, "1ms");
+    let mut life = Life::begin(&disk, DISK_BYTES, &failure, &["--sync=1ms"]);
     for request in requests.chunks(1) {
         let synced = |life: &Life| life.files().remove(&Path::new(DATA).join("SYNCED"));
         let before = synced(&life);

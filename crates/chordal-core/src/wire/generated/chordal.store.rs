@@ -205,6 +205,8 @@ pub struct Reads {
     pub keys: ::prost::bytes::Bytes,
     #[prost(uint32, repeated, tag = "7")]
     pub key_lengths: ::prost::alloc::vec::Vec<u32>,
+    #[prost(fixed64, repeated, tag = "8")]
+    pub buckets: ::prost::alloc::vec::Vec<u64>,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Answers {

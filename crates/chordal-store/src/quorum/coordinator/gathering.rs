@@ -78,8 +78,9 @@ impl Coordinator {
         prefetch: &mut Prefetch,
     ) -> Fallible {
         let reads = self.gathered.plain_reads.iter().take(MAX_BATCH);
-        let rows = Vec::from_iter(reads.map(|read| layout::head(read.id, &read.key)));
+        let rows = Vec::from_iter(reads.clone().map(|read| layout::head(read.id, &read.key)));
         if rows.len() > 1 {
+            replica.rows.warm_buckets(reads.map(|read| read.id));
             replica.rows.warm(rows.iter());
         }
         let (mut groups, mut cold) = (Vec::new(), Vec::new());
@@ -93,7 +94,13 @@ impl Coordinator {
             if let Some(set) = set
                 && let Some(copy) = replica.rows.small_copy(row, &read.key)?
             {
-                Group::join(&mut groups, set, Rider::Read(read, copy), rows.len() - index - 1);
+                let bucket = replica.rows.bucket_digest(read.id);
+                Group::join(
+                    &mut groups,
+                    set,
+                    Rider::Read(read, copy, bucket),
+                    rows.len() - index - 1,
+                );
             } else if set.is_some() && !read.has_waited && !replica.disk().is_at_hand(row) {
                 cold.push((row, PlainRead { has_waited: true, ..read }));
             } else {

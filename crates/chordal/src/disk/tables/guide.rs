@@ -15,6 +15,8 @@ use crate::disk::generation::start_of;
 
 /// So many fences fill a line of the processor's cache.
 const FANOUT: usize = 8;
+/// A fence, its share of those above it, and an offset.
+const BYTES_PER_BLOCK: usize = 14;
 
 pub(super) struct Guide {
     filter_ends: Fences,
@@ -58,7 +60,8 @@ impl Guide {
     /// There is none if there is no room, or if anything is amiss, which the tree will then report.
     pub fn read(table: &Table, file: &File, room: &Arc<GuideRoom>) -> Option<Guide> {
         let blocks = usize::try_from(table.metadata.data_block_count).ok()?;
-        let _loan = room.lend(table.filter_size() as usize + blocks.checked_mul(14)?)?;
+        let _loan =
+            room.lend(table.filter_size() as usize + blocks.checked_mul(BYTES_PER_BLOCK)?)?;
         let parts = |handle| parts_listed_in(file, handle, table.metadata.index_block_compression);
 
         let (mut filter_ends, mut filters) = (Vec::new(), Vec::new());

@@ -109,7 +109,9 @@ impl Published {
     pub fn renew(&self, tree: &AnyTree) {
         let _renewing = self.renewing.lock().unwrap_or_else(PoisonError::into_inner);
         let mut snapshot = Snapshot::of(tree);
-        for (id, guide) in &self.read().guides {
+        // There may be room now for one that could not be read.
+        let has_failed = |guide: &OnceLock<_>| matches!(guide.get(), Some(None));
+        for (id, guide) in self.read().guides.iter().filter(|(_, it)| !has_failed(it)) {
             snapshot.guides.entry(*id).and_modify(|it| *it = guide.clone());
         }
         _ = self.replace(|| Ok(snapshot));

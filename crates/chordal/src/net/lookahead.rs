@@ -16,7 +16,7 @@ const CHUNK_BYTES: usize = 16 << 10;
 /// More than the systems at both ends buffer by default, and so more than a client leaves behind.
 const MAX_BYTES: usize = 16 << 20;
 
-pub(super) struct ReadAhead {
+pub(super) struct Lookahead {
     pub socket: TcpStream,
     chunks: VecDeque<(Bytes, Permit)>,
     bytes: usize,
@@ -31,9 +31,9 @@ pub(super) enum Found {
     NoRoom,
 }
 
-impl ReadAhead {
-    pub fn new(socket: TcpStream) -> ReadAhead {
-        ReadAhead { socket, chunks: VecDeque::new(), bytes: 0, reader: Waker::noop().clone() }
+impl Lookahead {
+    pub fn new(socket: TcpStream) -> Lookahead {
+        Lookahead { socket, chunks: VecDeque::new(), bytes: 0, reader: Waker::noop().clone() }
     }
 
     /// It asks the system itself, since what the runtime knows may be from before a stall.
