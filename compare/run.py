@@ -318,7 +318,7 @@ def against_cluster(name: str, stack: ExitStack, seconds: float) -> list[Contest
 def floor_against_redis(stack: ExitStack, seconds: float) -> list[Contest]:
     """The floor takes Chordal's place."""
     cluster, floor = RedisCluster(stack, "redis-server"), Floor(stack)
-    return beside("Redis", cluster, seconds, [("The floor's SET/s", floor), ("The floor's GET/s", floor)])
+    return beside("Redis", cluster, seconds, [("SET/s of the floor", floor), ("GET/s of the floor", floor)])
 
 
 def against_kvrocks(stack: ExitStack, seconds: float) -> list[Contest]:

@@ -2,6 +2,7 @@
 
 mod batches;
 mod data;
+mod encoded;
 mod glob;
 mod outbox;
 mod parser;
@@ -22,6 +23,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
+use self::encoded::Encoded;
 use self::outbox::Outbox;
 use self::parser::Parser;
 use self::plain::Rest;
@@ -126,5 +128,5 @@ async fn answer(
             Err(_) => break "no whole command has come in time",
         }
     };
-    outbox.send(format!("-ERR Protocol error: {trouble}\r\n").into()).await
+    outbox.send(Encoded::of(format!("-ERR Protocol error: {trouble}\r\n"))).await
 }

@@ -9,6 +9,7 @@ use futures_util::FutureExt;
 use tokio::io::{AsyncWriteExt, BufWriter, WriteHalf};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
+use super::encoded::Encoded;
 use crate::listener::Stream;
 
 /// Every connection has this much to itself, and may borrow this much of what all share.
@@ -16,7 +17,7 @@ const OWN_BYTES: u32 = 256 << 10;
 const BORROWED_BYTES: u32 = 128 << 20;
 const OVERHEAD_BYTES: usize = 64;
 
-type Unsent = (Vec<u8>, [Option<OwnedSemaphorePermit>; 2]);
+type Unsent = (Encoded, [Option<OwnedSemaphorePermit>; 2]);
 
 type Writer = BufWriter<WriteHalf<Pin<Box<dyn Stream>>>>;
 
@@ -50,7 +51,10 @@ pub fn open(
             let next = queue.recv().await;
             let mut writer = lock(&line).writer.take().ok_or(io::ErrorKind::BrokenPipe)?;
             let Some((bytes, _room)) = next else { return writer.shutdown().await };
-            writer.write_all(&bytes).await?;
+            for part in bytes.parts {
+                writer.write_all(&part).await?;
+            }
+            writer.write_all(&bytes.tail).await?;
             if queue.is_empty() {
                 writer.flush().await?;
             }
@@ -67,24 +71,25 @@ fn lock(line: &Mutex<Line>) -> MutexGuard<'_, Line> {
 
 impl Outbox {
     /// Like [`Self::send`], but writes what the socket takes at once, if nothing is ahead of it.
-    pub async fn send_at_once(&self, mut bytes: Vec<u8>) -> io::Result<()> {
+    pub async fn send_at_once(&self, mut bytes: Encoded) -> io::Result<()> {
         // A large reply must have its share before any of it is written.
-        if let (Line { writer: Some(writer), backlog: 0 }, true) =
-            (&mut *lock(&self.line), bytes.len() + OVERHEAD_BYTES <= OWN_BYTES as usize)
-        {
+        if let (Line { writer: Some(writer), backlog: 0 }, true) = (
+            &mut *lock(&self.line),
+            bytes.parts.is_empty() && bytes.len() + OVERHEAD_BYTES <= OWN_BYTES as usize,
+        ) {
             let socket = writer.get_mut();
-            let written = socket.write(&bytes).now_or_never().transpose()?.unwrap_or(0);
+            let written = socket.write(&bytes.tail).now_or_never().transpose()?.unwrap_or(0);
             if written == bytes.len() && socket.flush().now_or_never().transpose()?.is_some() {
                 return Ok(());
             }
-            bytes.drain(..written);
+            bytes.tail.drain(..written);
         }
         Box::pin(self.send(bytes)).await
     }
 
     /// Waits while the client is behind. A large reply takes its share first, since it is in memory
     /// while it waits, and ends the connection if there is none to be had.
-    pub async fn send(&self, bytes: Vec<u8>) -> io::Result<()> {
+    pub async fn send(&self, bytes: Encoded) -> io::Result<()> {
         let size = u32::try_from(bytes.len() + OVERHEAD_BYTES).unwrap_or(u32::MAX);
         let try_take = |room: &Arc<Semaphore>| room.clone().try_acquire_many_owned(size).ok();
         let take = async |room: &Arc<Semaphore>, most| {
@@ -98,7 +103,7 @@ impl Outbox {
             [take(&self.own, OWN_BYTES).await, None]
         } else {
             _ = self.queue((
-                b"-ERR the node has no room for another large reply just now\r\n".into(),
+                Encoded::of("-ERR the node has no room for another large reply just now\r\n"),
                 [None, None],
             ));
             return Err(io::ErrorKind::OutOfMemory.into());

@@ -12,6 +12,7 @@ use futures_util::FutureExt;
 use futures_util::future::{join, join_all, poll_fn};
 
 use super::batches::{self, Slot};
+use super::encoded::Encoded;
 use super::outbox::Outbox;
 use super::reply::Answer;
 use super::room::Room;
@@ -66,7 +67,7 @@ async fn run_alone(session: &mut Session, words: &[Bytes], outbox: &Outbox) -> i
     }) {
         return Err(io::Error::other("it is an HTTP request"));
     }
-    let (started, mut reply) = (Instant::now(), Vec::new());
+    let (started, mut reply) = (Instant::now(), Encoded::default());
     let (name, answer) = match session.admit(words) {
         Ok(spec) if spec.effect == Effect::Session => {
             (spec.name, session.run(spec.name, &words[1..]).await)
@@ -84,7 +85,8 @@ async fn run_wave(session: &mut Session, wave: &Wave<'_>, outbox: &Outbox) -> io
     let started = Instant::now();
     let answers = attempt(session, wave).await;
     let time = started.elapsed();
-    let mut replies = Vec::with_capacity(answers.iter().flatten().flatten().map(Reply::size).sum());
+    let mut replies =
+        Encoded::with_capacity(answers.iter().flatten().flatten().map(Reply::copied_bytes).sum());
     for (answer, (spec, args)) in answers.into_iter().zip(wave) {
         let answer = match answer {
             Some(answer) => answer,
@@ -146,7 +148,7 @@ pub fn conclude(
     name: &'static str,
     time: Duration,
     answer: Answer,
-    out: &mut Vec<u8>,
+    out: &mut Encoded,
 ) {
     let (Ok(reply) | Err(reply)) = answer;
     session.meter(name).record(!matches!(reply, Reply::Error(_)), time);

@@ -10,6 +10,7 @@ use bytes::{Buf, Bytes, BytesMut};
 use chordal::serving::{MAX_BATCH, Setting, get_briefly};
 use foldhash::fast::FixedState;
 
+use super::encoded::Encoded;
 use super::outbox::Outbox;
 use super::reply::{Answer, Reply};
 use super::room::Room;
@@ -49,7 +50,8 @@ pub async fn run(session: &mut Session, input: &mut BytesMut, outbox: &Outbox) -
         };
         let (time, are_all) = (started.elapsed(), answers.len() == commands.len());
         let taken = commands[..answers.len()].last().map_or(0, |it| it.end);
-        let mut replies = Vec::with_capacity(answers.iter().flatten().map(Reply::size).sum());
+        let mut replies =
+            Encoded::with_capacity(answers.iter().flatten().map(Reply::copied_bytes).sum());
         for answer in answers {
             pipeline::conclude(session, name, time, answer, &mut replies);
         }

@@ -5,6 +5,7 @@ use std::io::Write;
 use bytes::Bytes;
 use chordal::ErrorKind;
 
+use super::encoded::{Encoded, SHARED_BYTES};
 use super::glob::TooCostly;
 use super::parser::number;
 
@@ -58,18 +59,20 @@ impl From<TooCostly> for Reply {
 }
 
 impl Reply {
-    /// About the room that it takes, encoded or not.
-    pub fn size(&self) -> usize {
+    /// About how much of it [is copied](Encoded) when it is encoded.
+    pub fn copied_bytes(&self) -> usize {
         size_of::<Reply>()
             + match self {
-                Reply::Bulk(bytes) => bytes.len(),
-                Reply::Array(items) | Reply::Set(items) => items.iter().map(Reply::size).sum(),
+                Reply::Bulk(bytes) if bytes.len() < SHARED_BYTES => bytes.len(),
+                Reply::Array(items) | Reply::Set(items) => {
+                    items.iter().map(Reply::copied_bytes).sum()
+                }
                 _ => 0,
             }
     }
 
-    pub fn encode(&self, is_resp3: bool, out: &mut Vec<u8>) {
-        let head = |out: &mut Vec<u8>, mark: char, length: usize| {
+    pub fn encode(&self, is_resp3: bool, out: &mut Encoded) {
+        let head = |out: &mut Encoded, mark: char, length: usize| {
             line(out, mark, itoa::Buffer::new().format(length))
         };
         match self {
@@ -79,14 +82,14 @@ impl Reply {
             Reply::Integer(number) => line(out, ':', itoa::Buffer::new().format(*number)),
             Reply::Bulk(bytes) => {
                 head(out, '$', bytes.len());
-                out.extend_from_slice(bytes);
-                out.extend_from_slice(b"\r\n");
+                out.push_value(bytes);
+                out.push(b"\r\n");
             }
             Reply::Text(text) if is_resp3 => {
-                _ = write!(out, "={}\r\ntxt:{text}\r\n", text.len() + 4)
+                _ = write!(out.tail, "={}\r\ntxt:{text}\r\n", text.len() + 4)
             }
             Reply::Text(text) => bulk(text).encode(is_resp3, out),
-            Reply::Nil => out.extend_from_slice(if is_resp3 { b"_\r\n" } else { b"$-1\r\n" }),
+            Reply::Nil => out.push(if is_resp3 { b"_\r\n" } else { b"$-1\r\n" }),
             Reply::Array(items) | Reply::Set(items) => {
                 head(
                     out,
@@ -110,10 +113,10 @@ impl Reply {
     }
 }
 
-fn line(out: &mut Vec<u8>, mark: char, text: &str) {
-    out.push(mark as u8);
-    out.extend_from_slice(text.as_bytes());
-    out.extend_from_slice(b"\r\n");
+fn line(out: &mut Encoded, mark: char, text: &str) {
+    out.tail.push(mark as u8);
+    out.push(text.as_bytes());
+    out.push(b"\r\n");
 }
 
 pub fn integer(digits: &[u8]) -> Result<i64, Reply> {

@@ -1,6 +1,6 @@
 //! Requests that come together travel together, and end as they would have alone.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -254,4 +254,26 @@ fn a_write_does_not_queue_behind_large_reads() {
     sim.submit(0, seconds(10), set("small", "v"));
     sim.run_for(seconds(1));
     assert!(reads_before_write.get() <= 2, "{reads_before_write:?}");
+}
+
+#[test]
+fn a_read_does_not_queue_behind_huge_ones() {
+    let mut sim = acquainted(1);
+    sim.client(0).set("huge", &"v".repeat(600_000)).unwrap();
+    sim.client(0).set("blob", &"v".repeat(10_000)).unwrap();
+    settle(&mut sim);
+    let asked = Rc::new(RefCell::new(Vec::new()));
+    let keys = asked.clone();
+    sim.network.block(move |_, _, message| {
+        if let Some(Data::Read(read)) = data_message(message) {
+            keys.borrow_mut().push(read.from.key);
+        }
+        false
+    });
+    let get = |key: &'static str| Operation::Get(Get { key: key.into(), ..Get::default() });
+    let huge = [(); 50].map(|()| sim.submit(0, seconds(10), get("huge")));
+    sim.submit(0, seconds(10), get("blob"));
+    sim.run_for(seconds(10));
+    assert!(asked.borrow()[..4].iter().any(|key| key == "blob"));
+    assert!(huge.iter().all(|it| matches!(sim.take_outcome(*it).unwrap().1, Outcome::Listing(_))));
 }

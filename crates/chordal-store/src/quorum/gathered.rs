@@ -13,6 +13,8 @@ pub(super) struct Gathered {
     pub writes: VecDeque<Request>,
     pub plain_reads: VecDeque<PlainRead>,
     pub other_reads: VecDeque<Request>,
+    /// Those whose heads show that each takes a whole step.
+    pub huge_reads: VecDeque<Request>,
 }
 
 /// Plain reads that wait a moment for this node's own heads.
@@ -24,6 +26,6 @@ pub(super) struct ColdReads {
 
 impl Gathered {
     pub fn len(&self) -> usize {
-        self.writes.len() + self.plain_reads.len() + self.other_reads.len()
+        self.writes.len() + self.plain_reads.len() + self.other_reads.len() + self.huge_reads.len()
     }
 }

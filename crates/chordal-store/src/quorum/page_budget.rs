@@ -8,7 +8,7 @@ use chordal_ring::Token;
 /// Pages up to this size are bounded by the number of requests.
 pub(super) const SMALL_PAGE_BYTES: usize = 4 << 10;
 /// Pages over this size have a lane of their own, so that they hold up no lesser one.
-const HUGE_PAGE_BYTES: usize = 512 << 10;
+pub(super) const HUGE_PAGE_BYTES: usize = 512 << 10;
 /// Each read counts its page once, and may get it from a few replicas.
 const LANE_BYTES: usize = 16 << 20;
 

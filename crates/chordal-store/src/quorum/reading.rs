@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use chordal_ring::{Id, Peer, Token};
 
+use super::page_budget::HUGE_PAGE_BYTES;
 use super::replica_set::ReplicaSet;
 use super::replica_side::{self, OwnCopy};
 use super::responses::Pages;
@@ -90,6 +91,11 @@ impl Reading {
         let from = scan.from.unwrap_or(Position::start_of(Id::ZERO));
         let detail = Detail { blank: scan.keys_only, ..Detail::default() };
         Ok(Reading::new(from, Scope::Ring { prefix: scan.prefix }, detail))
+    }
+
+    /// As far as the coordinator's own head tells.
+    pub fn is_huge(&self, replica: &Replica) -> Fallible<bool> {
+        Ok(!self.detail.blank && replica.rows.blob_bytes_at_hand(&self.from)? > HUGE_PAGE_BYTES)
     }
 
     pub fn read_own_copy(&mut self, env: &Env, replica: &Replica) -> Fallible {

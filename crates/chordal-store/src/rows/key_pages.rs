@@ -26,6 +26,14 @@ impl Rows {
         Digested::digest_in(self.disk.row(&layout::head(from.id, &from.key))?.as_deref(), &from.key)
     }
 
+    /// The size of the blobs that the key's head names, if that is at hand.
+    pub fn blob_bytes_at_hand(&self, from: &Position) -> Fallible<usize> {
+        if !self.disk.is_at_hand(&layout::head(from.id, &from.key)) {
+            return Ok(0);
+        }
+        Ok(self.head(from)?.inline.iter().map(|it| it.blob_bytes as usize).sum())
+    }
+
     /// A page of the one key that `from` is in.
     pub fn page_of_key(&self, from: &Position, detail: Detail) -> Fallible<Page> {
         let head = find_head(&self.disk, &layout::head(from.id, &from.key))?;

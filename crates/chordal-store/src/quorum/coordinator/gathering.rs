@@ -134,27 +134,46 @@ impl Coordinator {
     ) -> Fallible {
         let mut spent = 0;
         for _ in 0..self.gathered.other_reads.len().min(MAX_BATCH) {
-            let Some(mut request) =
-                self.gathered.other_reads.pop_front_if(|_| spent < BYTES_PER_STEP)
+            let Some(request) = self.gathered.other_reads.pop_front_if(|_| spent < BYTES_PER_STEP)
             else {
                 break;
             };
-            if let (Task::Read(reading), true) =
-                (&mut request.task, env.now <= request.ticket.deadline)
-            {
-                reading.read_own_copy(env, replica)?;
-                if replica.disk().rehearsals_under_way() < MAX_REHEARSALS
-                    && let Some(rehearsal) = reading.rehearse_own_copy(env, replica)?
-                {
-                    let due = request.ticket.deadline.min(env.now + HEDGE_TIME);
-                    self.rehearsing.insert(self.tokens.take(), due, (rehearsal, request));
-                    continue;
+            match &request.task {
+                Task::Read(reading) if reading.is_huge(replica)? => {
+                    self.gathered.huge_reads.push_back(request)
                 }
+                _ => spent += self.send_read(env, out, around, replica, request)?,
             }
-            spent += request.task.bytes();
-            self.start_unless_late(env, out, around, request);
+        }
+        if let Some(request) = self.gathered.huge_reads.pop_front() {
+            self.send_read(env, out, around, replica, request)?;
         }
         Ok(())
+    }
+
+    /// Returns how many bytes it has read for that.
+    fn send_read(
+        &mut self,
+        env: &Env,
+        out: &mut Outbox,
+        around: Option<&Neighbourhood>,
+        replica: &mut Replica,
+        mut request: Request,
+    ) -> Fallible<usize> {
+        if let (Task::Read(reading), true) = (&mut request.task, env.now <= request.ticket.deadline)
+        {
+            reading.read_own_copy(env, replica)?;
+            if replica.disk().rehearsals_under_way() < MAX_REHEARSALS
+                && let Some(rehearsal) = reading.rehearse_own_copy(env, replica)?
+            {
+                let due = request.ticket.deadline.min(env.now + HEDGE_TIME);
+                self.rehearsing.insert(self.tokens.take(), due, (rehearsal, request));
+                return Ok(0);
+            }
+        }
+        let bytes = request.task.bytes();
+        self.start_unless_late(env, out, around, request);
+        Ok(bytes)
     }
 
     fn start_unless_late(
@@ -245,17 +264,21 @@ impl Coordinator {
         batch.detach_all(env).for_each(|operation| self.judge(env, out, operation));
     }
 
-    /// Makes an operation of each request that is wanted, and of those in a batch with one.
+    /// Makes an operation of each request that is wanted, and of those in a batch with one. Reads that
+    /// wait a moment for the disk are left to it.
     pub(super) fn single_out(&mut self, env: &Env, is_wanted: impl Fn(RequestId) -> bool) {
         for batch in self.batches.extract(|it| it.has_any(&is_wanted)) {
             self.dissolve(env, batch);
         }
-        let Gathered { writes, plain_reads, other_reads } = std::mem::take(&mut self.gathered);
+        let Gathered { writes, plain_reads, other_reads, huge_reads } =
+            std::mem::take(&mut self.gathered);
         let (wanted, plain_reads): (VecDeque<_>, _) =
             plain_reads.into_iter().partition(|it| is_wanted(it.ticket.request));
         self.gathered.plain_reads = plain_reads;
-        let reads =
-            other_reads.into_iter().chain(wanted.into_iter().map(|it| it.into_request(None)));
+        let reads = other_reads
+            .into_iter()
+            .chain(huge_reads)
+            .chain(wanted.into_iter().map(|it| it.into_request(None)));
         for request in writes.into_iter().chain(reads) {
             match request.task {
                 _ if is_wanted(request.ticket.request) => {
