@@ -38,6 +38,8 @@ pub(super) struct Rows {
     budget: Budget,
     quiet: Quiet,
     recent_since: Instant,
+    /// The share of its budget at which the recent generation is full.
+    full_at: f64,
     gauges: Arc<Gauges>,
     jobs: Sender<Job>,
 }
@@ -71,6 +73,7 @@ impl Rows {
             budget,
             quiet: Quiet::from_now(&Generation::default()),
             recent_since: Instant::now(),
+            full_at: draw_share(),
             gauges,
             jobs,
         }
@@ -164,17 +167,25 @@ impl Storage for Rows {
     /// Starts a new generation, if one is due and the previous is in the tables.
     fn between_batches(&mut self) {
         self.cache.get_mut().resize(self.budget.part_bytes - self.tables.guide_bytes());
-        let is_full = self.recent.bytes >= self.budget.part_bytes
-            || self.recent.logged_bytes >= self.budget.log_bytes;
+        let fills = |bytes: usize, budget: usize| bytes as f64 >= self.full_at * budget as f64;
+        let is_full = fills(self.recent.bytes, self.budget.part_bytes)
+            || fills(self.recent.logged_bytes, self.budget.log_bytes);
         let is_quiet = self.has_gone_quiet();
         if self.previous.is_saved() && (is_quiet || is_full || self.is_checkpoint_wanted()) {
             let next = if is_full { self.recent.successor() } else { Generation::default() };
             let checkpoint = Checkpoint::new(std::mem::replace(&mut self.recent, next), !is_full);
             let spent = std::mem::replace(&mut self.previous, checkpoint.clone());
             (self.quiet, self.recent_since) = (Quiet::from_now(&self.recent), Instant::now());
+            self.full_at = draw_share();
             _ = self.jobs.send(Job::Checkpoint { checkpoint, spent });
         }
     }
+}
+
+/// A checkpoint slows a node for a moment, and a quorum hides that unless its replicas, which take
+/// the same writes, all begin theirs at once.
+fn draw_share() -> f64 {
+    1.0 - fastrand::f64() / 6.0
 }
 
 /// `rows` as they are once `changes` are applied.
