@@ -292,9 +292,7 @@ class Contest:
     theirs: Callable[[], float]
 
 
-def beside(
-    name: str, cluster: RedisCluster, seconds: float, works: list[tuple[str, RedisServers]]
-) -> list[Contest]:
+def beside(name: str, cluster: RedisCluster, seconds: float, works: list[tuple[str, RedisServers]]) -> list[Contest]:
     """Each work, which begins with its command, with and without pipelines."""
 
     def contest(work: str, servers: RedisServers, pipeline: int) -> Contest:

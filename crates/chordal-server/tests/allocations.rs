@@ -55,5 +55,5 @@ async fn a_pipelined_set_and_get_keep_to_their_budgets() {
     let set = allocations_each(&mut client, set, "+OK\r\n").await;
     let get = allocations_each(&mut client, get, &value).await;
     println!("{set:.1} allocations for a SET, and {get:.1} for a GET");
-    assert!(set < 8.0 && get < 3.5);
+    assert!(set < 6.0 && get < 3.5);
 }
