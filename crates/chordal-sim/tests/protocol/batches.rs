@@ -1,6 +1,7 @@
 //! Requests that come together travel together, and end as they would have alone.
 
 use std::cell::{Cell, RefCell};
+use std::ops::Range;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -24,6 +25,19 @@ fn acquainted(seed: u64) -> Sim {
     sim
 }
 
+/// The same, once these hosts have restarted with no rows at hand.
+fn with_cold_rows(hosts: Range<HostId>) -> Sim {
+    let mut sim = acquainted(1);
+    sim.read_time = Duration::from_millis(10);
+    hosts.for_each(|host| sim.restart(host, |_| {}));
+    settle(&mut sim);
+    sim
+}
+
+fn get(key: &str) -> Operation {
+    Operation::Get(Get { key: key.to_owned().into(), ..Get::default() })
+}
+
 fn all_at_once(sim: &mut Sim, host: HostId, operation: impl Fn(&str) -> Operation) -> Vec<Outcome> {
     let submit = |key: usize| sim.submit(host, seconds(10), operation(&key.to_string()));
     let requests = Vec::from_iter((0..KEYS).map(submit));
@@ -41,7 +55,6 @@ fn write_all(sim: &mut Sim, write: impl Fn(&str) -> Operation) -> Vec<u64> {
 }
 
 fn read_all(sim: &mut Sim, host: HostId) -> Vec<String> {
-    let get = |key: &str| Operation::Get(Get { key: key.to_owned().into(), ..Get::default() });
     let value = |outcome| match outcome {
         Outcome::Listing(it) => String::from_utf8(it.sets[0].values[0].bytes.to_vec()).unwrap(),
         other => panic!("{other:?}"),
@@ -122,27 +135,19 @@ fn the_requests_of_a_lost_batch_are_asked_again() {
 
 #[test]
 fn a_replica_whose_rows_are_not_at_hand_answers_when_they_are() {
-    let mut sim = acquainted(1);
-    sim.read_time = Duration::from_millis(10);
-    (1..3).for_each(|host| sim.restart(host, |_| {}));
-    settle(&mut sim);
+    let mut sim = with_cold_rows(1..3);
     assert_eq!(read_all(&mut sim, 0), ["old"; KEYS]);
     assert_eq!(write_all(&mut sim, |key| insert(key, "more")), [1; KEYS]);
 }
 
 #[test]
 fn a_replica_confirms_a_key_by_its_bucket_without_reading_it() {
-    let mut sim = acquainted(1);
-    sim.read_time = Duration::from_millis(10);
-    (1..3).for_each(|host| sim.restart(host, |_| {}));
-    settle(&mut sim);
+    let mut sim = with_cold_rows(1..3);
     sim.client(0).set("0", "old").unwrap();
     settle(&mut sim);
     sim.read_time = seconds(1_000_000);
     assert_eq!(read_all(&mut sim, 0), ["old"; KEYS]);
-    let absent =
-        |key: &str| Operation::Get(Get { key: format!("no {key}").into(), ..Get::default() });
-    let outcomes = all_at_once(&mut sim, 0, absent);
+    let outcomes = all_at_once(&mut sim, 0, |key| get(&format!("no {key}")));
     assert!(outcomes.iter().all(|it| matches!(it, Outcome::Failure(_))), "absence takes a read");
 }
 
@@ -161,14 +166,10 @@ fn a_key_is_confirmed_by_itself_where_another_in_its_bucket_differs() {
 
 #[test]
 fn a_batch_waits_for_its_heads_and_stays_a_batch() {
-    let mut sim = acquainted(1);
-    sim.read_time = Duration::from_millis(10);
-    (0..3).for_each(|host| sim.restart(host, |_| {}));
-    settle(&mut sim);
+    let mut sim = with_cold_rows(0..3);
     sim.client(0).set("0", "new").unwrap();
     sim.run_for(seconds(1));
     let messages = count_messages(&mut sim, |_, _| false);
-    let get = |key: &str| Operation::Get(Get { key: key.to_owned().into(), ..Get::default() });
     for pair in [[set("1", "new"), set("2", "new")], [get("3"), get("4")]] {
         let requests = pair.map(|operation| sim.submit(0, seconds(10), operation));
         sim.run_for(seconds(1));
@@ -249,8 +250,7 @@ fn a_write_does_not_queue_behind_large_reads() {
         }
         false
     });
-    let get = Operation::Get(Get { key: "large".into(), ..Get::default() });
-    (0..50).for_each(|_| _ = sim.submit(0, seconds(10), get.clone()));
+    (0..50).for_each(|_| _ = sim.submit(0, seconds(10), get("large")));
     sim.submit(0, seconds(10), set("small", "v"));
     sim.run_for(seconds(1));
     assert!(reads_before_write.get() <= 2, "{reads_before_write:?}");
@@ -270,7 +270,6 @@ fn a_read_does_not_queue_behind_huge_ones() {
         }
         false
     });
-    let get = |key: &'static str| Operation::Get(Get { key: key.into(), ..Get::default() });
     let huge = [(); 50].map(|()| sim.submit(0, seconds(10), get("huge")));
     sim.submit(0, seconds(10), get("blob"));
     sim.run_for(seconds(10));

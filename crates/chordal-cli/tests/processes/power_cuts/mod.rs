@@ -128,9 +128,14 @@ fn recover(files: &Files, scratch: &Path) -> Result<Values, String> {
     }
     write_out(files, scratch);
     let entries = chordal::read_directory(&scratch.join(DATA)).map_err(|it| it.to_string())?;
-    entries
-        .map(|it| it.map(|it| (it.key.to_vec(), it.value.to_vec())).map_err(|it| it.to_string()))
-        .collect()
+    let mut values = Values::new();
+    for entry in entries {
+        let chordal::Entry { key, value, .. } = entry.map_err(|it| it.to_string())?;
+        if !values.insert((key.to_vec(), value.to_vec())) {
+            return Err(format!("{key:?} has a value twice"));
+        }
+    }
+    Ok(values)
 }
 
 /// The promise that cuts are held to.
