@@ -4,7 +4,7 @@
 use bytes::Bytes;
 
 /// A lesser value may be a slice of a whole page, which it would keep in memory.
-pub const SHARED_BYTES: usize = 256 << 10;
+pub const UNCOPIED_BYTES: usize = 256 << 10;
 
 #[derive(Default)]
 pub struct Encoded {
@@ -31,7 +31,7 @@ impl Encoded {
     }
 
     pub fn push_value(&mut self, value: &Bytes) {
-        if value.len() < SHARED_BYTES {
+        if value.len() < UNCOPIED_BYTES {
             return self.push(value);
         }
         self.parts.extend([Bytes::copy_from_slice(&self.tail), value.clone()]);

@@ -5,7 +5,7 @@ use std::io::Write;
 use bytes::Bytes;
 use chordal::ErrorKind;
 
-use super::encoded::{Encoded, SHARED_BYTES};
+use super::encoded::{Encoded, UNCOPIED_BYTES};
 use super::glob::TooCostly;
 use super::parser::number;
 
@@ -63,7 +63,7 @@ impl Reply {
     pub fn copied_bytes(&self) -> usize {
         size_of::<Reply>()
             + match self {
-                Reply::Bulk(bytes) if bytes.len() < SHARED_BYTES => bytes.len(),
+                Reply::Bulk(bytes) if bytes.len() < UNCOPIED_BYTES => bytes.len(),
                 Reply::Array(items) | Reply::Set(items) => {
                     items.iter().map(Reply::copied_bytes).sum()
                 }

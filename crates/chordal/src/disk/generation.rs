@@ -105,7 +105,7 @@ impl Generation {
         self.order.range(bounds).filter_map(|key| Some((&*key.1, self.get(&key.1)?)))
     }
 
-    /// In order.
+    /// In order. They are found a few at a time, so that the cache misses of their keys and rows overlap.
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
         let mut keys = self.order.iter().map(|key| &*key.1);
         let few = std::iter::from_fn(move || {

@@ -19,7 +19,7 @@ pub(super) const TABLES_FOLDER: &str = "tables";
 /// Nothing reads an older state, so compaction may drop every overwritten row.
 pub(super) const LATEST: SeqNo = SeqNo::MAX;
 
-/// A head has its stamp three times, so even a key with a random value shrinks.
+/// Keys and stamps have much in common, so even a block of random values shrinks.
 pub(super) const COMPRESSION: CompressionType = CompressionType::Lz4;
 
 /// A small value is copied, so that it does not keep its whole block in memory.
