@@ -169,7 +169,7 @@ pub struct Client {
     /// The nodes to try, in order
     #[arg(long, value_name = "ADDR,ADDR...", value_parser = address, value_delimiter = ',', default_value = DEFAULT_NODE)]
     pub node: Vec<String>,
-    /// The time for each request, such as 500ms [default: 10s; 60s for wait, leave and accept-loss]
+    /// The time for each request, such as 500ms [default: 10s; 60s for wait, leave, accept-loss, and atomic init, force and forget]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     timeout: Option<Duration>,
     #[command(flatten)]

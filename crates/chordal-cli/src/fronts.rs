@@ -16,6 +16,9 @@ pub struct Settings {
     /// Serve the Redis protocol here
     #[arg(long, value_name = "HOST:PORT", value_parser = address)]
     pub redis: Option<String>,
+    /// Swap this database with 0 on the Redis port; 2 suits most applications
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = clap::value_parser!(u8).range(..16))]
+    redis_database: u8,
     /// Serve HTTP, the dashboard and metrics here
     #[arg(long, value_name = "HOST:PORT", value_parser = address)]
     pub http: Option<String>,
@@ -40,8 +43,10 @@ impl Settings {
         data: Option<PathBuf>,
     ) -> Result<Server> {
         let help = "Log lines dropped while stderr was not read.";
-        let builder =
-            Server::builder().insecure(insecure).counter("log_lines_dropped", help, dropped_lines);
+        let builder = Server::builder()
+            .redis_database(self.redis_database)
+            .insecure(insecure)
+            .counter("log_lines_dropped", help, dropped_lines);
         let builder = match (&self.tls_cert, &self.tls_key) {
             (Some(chain), Some(key)) => builder.tls(chain, key),
             (None, None) => builder,

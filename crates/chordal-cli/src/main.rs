@@ -4,6 +4,7 @@
 //! be. The other modules are what those share.
 
 mod args;
+mod child;
 mod commands;
 mod console;
 mod fronts;
@@ -19,7 +20,7 @@ use std::process::ExitCode;
 use tokio::runtime::{Builder, Runtime};
 
 use crate::commands::Command;
-use crate::output::Reported;
+use crate::output::{Exit, Reported};
 
 /// The simulator makes and frees millions of small messages, and runs faster with this.
 #[global_allocator]
@@ -38,6 +39,9 @@ fn main() -> ExitCode {
         // Whoever was reading, such as `head`, has seen enough.
         Err(error) if error.downcast_ref().is_some_and(output::is_closed_pipe) => {
             (ExitCode::SUCCESS, None)
+        }
+        Err(ref error) if let Some(Exit(status)) = error.downcast_ref() => {
+            (ExitCode::from(*status), None)
         }
         Err(error) if error.is::<Reported>() => (ExitCode::FAILURE, None),
         Err(error) => (ExitCode::FAILURE, Some(format!("error: {error:#}"))),

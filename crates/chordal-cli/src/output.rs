@@ -12,6 +12,11 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 #[error("see above")]
 pub struct Reported;
 
+/// The status of another program, which this one is to exit with.
+#[derive(Debug, thiserror::Error)]
+#[error("exit status {0}")]
+pub struct Exit(pub u8);
+
 /// Buffered standard output. Unlike `println!`, it does not panic on a closed pipe.
 pub struct Output {
     stdout: BufWriter<StdoutLock<'static>>,

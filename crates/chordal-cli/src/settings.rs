@@ -73,7 +73,7 @@ fn reconcile(command: &mut commands::Command, given: &ArgMatches) -> Result<(), 
             Err("give --node one address, on the side that is to give way")
         }
         Bench(bench) if bench.has_too_much_in_flight() => {
-            Err("--concurrency times --value-size is over 1 GiB; lower one of them")
+            Err("--concurrency times --batch times --value-size is over 1 GiB; lower one of them")
         }
         _ => Ok(()),
     }
@@ -81,7 +81,7 @@ fn reconcile(command: &mut commands::Command, given: &ArgMatches) -> Result<(), 
 
 fn with_variables(command: Command) -> Command {
     let runs_nodes = matches!(command.get_name(), "node" | "up");
-    command.mut_args(|arg| {
+    command.mut_subcommands(with_variables).mut_args(|arg| {
         match arg.get_long().filter(|flag| runs_nodes || CLIENT_VARIABLES.contains(flag)) {
             None => arg,
             Some(flag) => {

@@ -1,6 +1,7 @@
 //! What a client asks of a node, and what it gets.
 
 use bytes::Bytes;
+use chordal_atomic::{Job, JobResult, Order, SpaceId, Standing};
 pub use chordal_ring::routing_messages::{Rule, Trail};
 use chordal_ring::{Id, IdArc, Neighbourhood, Peer};
 pub use chordal_ring::{RoutingStatus, TableEntry, TableKind};
@@ -45,6 +46,25 @@ pub enum Operation {
     Reopen,
     /// Have this side of a split that outlasted the grace period join the other.
     GiveWay,
+    /// Run programs on atomic keys, each by itself. It is answered with [`Outcome::JobResults`].
+    Jobs(Vec<Job>),
+    /// Visit every member about its atomic keys. It is answered with [`Outcome::Standings`].
+    Groups(GroupCommand),
+    /// Do what such a visit has found to be this node's part.
+    Order(Order),
+}
+
+/// What an operator asks about a ring's atomic keys.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum GroupCommand {
+    /// Only say how they stand.
+    List,
+    /// Found them, unless there are some.
+    Init,
+    /// Replace the groups that have no majority. The answer has only those, as they stood.
+    Force,
+    /// Drop this one of two spaces, or else that of the node which is asked.
+    Forget(Option<SpaceId>),
 }
 
 /// Requests that are made together. Each succeeds or fails by itself.
@@ -101,6 +121,10 @@ pub enum Outcome {
     Members(Members),
     /// These arcs are open again, without their lost keys.
     Reopened(Vec<IdArc>),
+    /// What has come of each job.
+    JobResults(Vec<JobResult>),
+    /// How each span of the atomic keys stands.
+    Standings(Vec<Standing>),
     /// It is done, and there is no more to say.
     Done,
 }
@@ -141,6 +165,8 @@ pub struct Status {
     pub is_unreachable: bool,
     /// It has no disk, in a ring that has had a member with one.
     pub lacks_disk: bool,
+    /// Absent if its release has no atomic keys.
+    pub atomic: Option<chordal_atomic::Status>,
 }
 
 /// The members of a ring.
@@ -166,23 +192,36 @@ pub struct Member {
 impl Operation {
     /// Whether it asks for a page of values.
     pub fn is_read(&self) -> bool {
-        matches!(self, Self::Get(_) | Self::Scan(_) | Self::Batch(Operations::Gets(_)))
+        match self {
+            Self::Jobs(jobs) => jobs.iter().all(|job| !job.is_write),
+            _ => matches!(self, Self::Get(_) | Self::Scan(_) | Self::Batch(Operations::Gets(_))),
+        }
     }
 
     /// Whether it changes some key.
     pub fn is_write(&self) -> bool {
-        matches!(self, Self::Change(_) | Self::Renew(_) | Self::Batch(Operations::Changes(_)))
+        match self {
+            Self::Jobs(_) => !self.is_read(),
+            _ => matches!(
+                self,
+                Self::Change(_) | Self::Renew(_) | Self::Batch(Operations::Changes(_))
+            ),
+        }
     }
 
     /// Whether it changes nothing, so that it may be put to another node if one fails.
     pub fn is_question(&self) -> bool {
         self.is_read()
             || matches!(self, Self::Watch(_) | Self::Lookup(_) | Self::Status | Self::HealthCheck)
+            || matches!(self, Self::Groups(GroupCommand::List))
     }
 
     /// Whether it waits for changes, and so is in flight for long while costing little.
     pub fn is_watch(&self) -> bool {
-        matches!(self, Self::Watch(_))
+        match self {
+            Self::Jobs(jobs) => matches!(&jobs[..], [job] if job.wait_ms > 0),
+            _ => matches!(self, Self::Watch(_)),
+        }
     }
 
     /// About how many bytes it takes on the wire.
@@ -199,6 +238,7 @@ impl Operation {
             }
             Self::Batch(operations) => operations.size(),
             Self::Watch(watch) => watch.key.len(),
+            Self::Jobs(jobs) => jobs.iter().map(|job| job.program.len()).sum(),
             _ => 0,
         }
     }

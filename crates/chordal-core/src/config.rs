@@ -5,6 +5,11 @@ use std::time::Duration;
 
 use chordal_ring::{CachePolicy, Id, Network, Part, Routing, Timing};
 
+/// With fewer, a group of atomic keys would stop at any one failure.
+const FEWEST_VOTERS: usize = 3;
+/// The lists of every routing reach this far, so all nodes choose voters alike.
+const WIDEST_WINDOW: usize = 8;
+
 /// A node's settings.
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -32,6 +37,8 @@ pub struct Config {
     pub has_lost_writes: bool,
     /// Whether the node stores anything, or only routes, as in an experiment on routing.
     pub stores: bool,
+    /// If not, it ignores all about atomic keys, as release 0.1.0 does. The simulator mixes such nodes in.
+    pub knows_atomic_keys: bool,
     /// How it finds owners.
     pub routing: Routing,
     /// Parts to add to those of the routing.
@@ -48,6 +55,8 @@ pub struct Config {
     pub timing: Timing,
     /// The same in the store.
     pub store_timing: chordal_store::Timing,
+    /// And for atomic keys.
+    pub atomic_timing: chordal_atomic::Timing,
 }
 
 impl Config {
@@ -66,6 +75,7 @@ impl Config {
             defers_syncs: false,
             has_lost_writes: false,
             stores: true,
+            knows_atomic_keys: true,
             routing: Routing::default(),
             extra_parts: Vec::new(),
             capacity: 0,
@@ -74,6 +84,7 @@ impl Config {
             bits: Id::BITS,
             timing: Timing::of(Network::default()),
             store_timing: chordal_store::Timing::of(Network::default()),
+            atomic_timing: chordal_atomic::Timing::of(Network::default()),
         }
     }
 
@@ -81,6 +92,7 @@ impl Config {
     pub fn set_network(&mut self, network: Network) {
         (self.timing, self.store_timing) =
             (Timing::of(network), chordal_store::Timing::of(network));
+        self.atomic_timing = chordal_atomic::Timing::of(network);
     }
 
     /// The length of the successor list, and of the predecessor list.
@@ -100,6 +112,19 @@ impl Config {
             capacity: self.capacity,
             cache: self.cache,
             timing: self.timing,
+        }
+    }
+
+    pub(crate) fn for_atomic(&self, has_lost_writes: bool) -> chordal_atomic::Config {
+        let voters = self.copies.max(FEWEST_VOTERS);
+        chordal_atomic::Config {
+            seeds: self.seeds.clone(),
+            voters,
+            min_voters: self.min_copies,
+            window: self.list_length().min(WIDEST_WINDOW).max(voters),
+            has_disk: self.has_disk,
+            has_lost_writes,
+            timing: self.atomic_timing,
         }
     }
 

@@ -5,7 +5,7 @@ pub use chordal_store::Warning as StoreWarning;
 use chordal_store::{Batch, StorageError};
 
 /// A turn in a node's life.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Event {
     /// The node has been allocated its id. From now on it must introduce itself with that.
     IdAllocated,
@@ -16,10 +16,13 @@ pub enum Event {
     /// An operator should know.
     Warning(Warning),
     /// It has been away for longer than the grace period, and its rows may hold values that have
-    /// since been removed. Stop it, set them aside, and start it again with only these.
+    /// since been removed. Stop it, set them aside, and start it again with only these and
+    /// its [atomic ones](chordal_atomic::ROWS).
     Retired(Batch),
     /// It has left the ring and handed off its data. Stop it.
     Left,
+    /// For the checker of atomic keys, if its settings ask for these.
+    Trace(Box<chordal_atomic::Trace>),
     /// It cannot go on. Stop it.
     Failed(Fault),
 }

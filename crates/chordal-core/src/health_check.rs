@@ -11,6 +11,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use chordal_atomic::Census;
 use chordal_ring::{List, Peer};
 
 use crate::client::{Member, Members, Status};
@@ -122,11 +123,27 @@ impl Roll {
         self.0.values().flatten()
     }
 
+    /// What those that answered say of their atomic keys.
+    pub fn census(&self) -> Census<'_> {
+        Census::of(self.statuses().filter_map(|it| Some((&it.around.node, it.atomic.as_ref()?))))
+    }
+
     /// The first thing that keeps the ring from being settled.
     pub fn judge(&self) -> Result<(), String> {
-        if let Some((peer, Err(error))) = self.0.iter().find(|(_, status)| status.is_err()) {
-            return Err(format!("{peer} does not answer ({error})"));
-        }
+        self.judge_sets()?;
+        let census = self.census();
+        census.trouble().or_else(|| census.lag()).map_or(Ok(()), Err)
+    }
+
+    /// Whether every node that is listed anywhere has answered.
+    pub fn check_answered(&self) -> Result<(), String> {
+        let silent = self.0.iter().find_map(|(peer, status)| Some((peer, status.as_ref().err()?)));
+        silent.map_or(Ok(()), |(peer, error)| Err(format!("{peer} does not answer ({error})")))
+    }
+
+    /// Like [`judge`](Self::judge), leaving the atomic keys aside.
+    pub fn judge_sets(&self) -> Result<(), String> {
+        self.check_answered()?;
         let order: Vec<&Peer> = self.0.keys().collect();
         if let Some([one, other]) = order.windows(2).find(|pair| pair[0].id == pair[1].id) {
             return Err(format!("{one} and {other} have the same id"));

@@ -1,13 +1,13 @@
 //! A Chordal node as a state machine: no sockets, no clock, no threads and no global randomness. The
 //! daemon and the simulator both drive a [`Node`], so what one shows is true of the other.
 //!
-//! A node is a [`chordal_ring::Chord`] and a [`chordal_store::Store`], and the protocol is in those
-//! two crates. This one has what is left. Each module uses only those below it:
+//! A node is a [`chordal_ring::Chord`], a [`chordal_store::Store`] and a [`chordal_atomic::Atomic`], and
+//! the protocol is in those three crates. This one has what is left. Each module uses only those below it:
 //!
 //! | Module | Job |
 //! |---|---|
 //! | `health_check` | is the ring settled? |
-//! | `node` | passes inputs to the two layers, and news between them |
+//! | `node` | passes inputs to the layers, and news between them |
 //! | [`wire`] | the protobuf form of messages and requests |
 //! | [`client`], `config`, `event` | what a node is asked, is told at its start, and reports |
 //!
@@ -20,6 +20,7 @@ mod health_check;
 mod node;
 pub mod wire;
 
+pub use chordal_atomic as atomic;
 pub use chordal_ring::{
     Broken, CachePolicy, Destination, Id, IdArc, Neighbourhood, Network, ParseIdError, Part, Peer,
     Routing, Time, Timing, UnknownName,

@@ -21,9 +21,13 @@ fn the_generated_types_are_those_of_the_schema() {
         .extern_path(".chordal.time.Timeline", "::chordal_store::Timeline")
         .extern_path(".chordal.time.Beacon", "::chordal_store::Epoch")
         .extern_path(".chordal.time.Watermark", "::chordal_store::Watermark")
+        // So has the atomic layer most of its own.
+        .extern_path(".chordal.atomic", "::chordal_atomic")
+        .extern_path(".chordal.atomic.Nothing", "()")
         // Every queue of messages is as wide as the largest kind, so the large ones are boxed.
         .boxed(".chordal.peer.Message.layer.store")
         .boxed(".chordal.peer.Message.layer.time")
+        .boxed(".chordal.peer.Message.layer.atomic")
         .boxed(".chordal.peer.Message.relay")
         .boxed(".chordal.ring.Message.kind.seek")
         .boxed(".chordal.routing.Message.kind.forward")

@@ -9,6 +9,8 @@ use tokio_rustls::TlsAcceptor;
 use crate::metrics::Metrics;
 use crate::token::Token;
 
+/// How many Redis has. The first is the sets, and the rest are atomic keys.
+pub const DATABASES: u8 = 16;
 pub const LOADING: &str = "the node is loading its data";
 
 /// What a reload replaces is in a `watch`.
@@ -21,4 +23,17 @@ pub struct Front {
     pub token: watch::Sender<Option<Token>>,
     pub tls: watch::Sender<Option<TlsAcceptor>>,
     pub metrics: Metrics,
+    /// The database that has changed places with 0.
+    pub redis_database: u8,
+}
+
+impl Front {
+    /// The ring's number for the database that Redis clients know by `index`.
+    pub fn database(&self, index: u8) -> u8 {
+        match index {
+            0 => self.redis_database,
+            _ if index == self.redis_database => 0,
+            _ => index,
+        }
+    }
 }

@@ -88,6 +88,10 @@ impl Metrics {
             ("unreachable", "Whether it reaches its peers, and they cannot reach it.", status.unreachable.into()),
             ("clock_astray", "Whether its clock is far from its peers'.", status.clock_error_ms.is_some().into()),
             ("long_split", "Whether it has met the far side of a split older than the grace period.", status.rival.is_some().into()),
+            ("atomic_groups", "Groups of atomic keys that it has a copy of.", status.groups as u64),
+            ("atomic_groups_led", "Those that it leads.", status.groups_led as u64),
+            ("atomic_groups_leaderless", "Those in which it knows of no leader.", status.groups_leaderless as u64),
+            ("atomic_founded_twice", "Whether it has met a second space of atomic keys.", status.rival_space.is_some().into()),
         ];
         for (name, help, value) in gauges {
             let gauge = IntGauge::new(format!("chordal_{name}"), help)?;

@@ -11,7 +11,7 @@ use tokio::sync::{SetOnce, watch};
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio_rustls::TlsAcceptor;
 
-use crate::front::Front;
+use crate::front::{DATABASES, Front};
 use crate::listener::Listener;
 use crate::metrics::{Counter, Metrics};
 use crate::token::Token;
@@ -35,6 +35,7 @@ pub struct Server {
 #[must_use]
 pub struct ServerBuilder {
     redis: Option<String>,
+    redis_database: u8,
     http: Option<String>,
     token_file: Option<PathBuf>,
     tls_files: Option<(PathBuf, PathBuf)>,
@@ -53,6 +54,12 @@ impl ServerBuilder {
     /// Serves the Redis protocol at this `HOST:PORT`. Port 0 takes a free one.
     pub fn redis(self, address: impl Into<String>) -> ServerBuilder {
         ServerBuilder { redis: Some(address.into()), ..self }
+    }
+
+    /// Swaps this database, from 1 to 15, with database 0 on the Redis port. A client that selects
+    /// none then has [atomic keys](chordal::atomic), and not the sets.
+    pub fn redis_database(self, database: u8) -> ServerBuilder {
+        ServerBuilder { redis_database: database, ..self }
     }
 
     /// Serves the HTTP API, the dashboard and the metrics at this `HOST:PORT`.
@@ -100,6 +107,12 @@ impl ServerBuilder {
     /// Opens the ports, and serves them in the background. Until a node is [attached](Server::attach),
     /// clients are told that it is loading. So this may come before the node's own start.
     pub async fn start(self) -> Result<Server, Error> {
+        if self.redis_database >= DATABASES {
+            return Err(Error(format!(
+                "the Redis databases are 0 to 15, not {}",
+                self.redis_database
+            )));
+        }
         let (token, tls) = (self.read_token()?, self.read_certificate()?);
         let is_guarded = self.insecure || token.is_some();
         let open = async |flag, address: &Option<String>| match address {
@@ -117,6 +130,7 @@ impl ServerBuilder {
             token: watch::Sender::new(token),
             tls: watch::Sender::new(tls),
             metrics: Metrics::new(self.counters.clone()).map_err(error)?,
+            redis_database: self.redis_database,
         });
         let address = |listener: &Option<Listener>| listener.as_ref().map(|it| it.address);
         let (redis, http, listeners) =

@@ -8,6 +8,8 @@ use chordal_core::{Batch, Config, DiskTrouble, Event, MemoryStorage, Node, Now, 
 /// The wall clocks start at the beginning of 2030.
 const EPOCH_US: u64 = 1_893_456_000_000_000;
 
+const MILLION: i64 = 1_000_000;
+
 /// Names a host. They are numbered from 0, in the order of their first start.
 pub type HostId = usize;
 
@@ -47,6 +49,8 @@ pub(crate) struct Host {
     pub alarm: Time,
     pub paused_until: Time,
     pub clock_error_us: i64,
+    /// How much faster than time its other clock runs, in millionths.
+    pub drift_ppm: i64,
     pub disk_state: DiskState,
     pub bytes_written: usize,
     pub events: Vec<(Time, Event)>,
@@ -72,6 +76,7 @@ impl Host {
             alarm: Time::NEVER,
             paused_until: Time::ZERO,
             clock_error_us: 0,
+            drift_ppm: 0,
             disk_state: DiskState::Well,
             bytes_written: 0,
             events: Vec::new(),
@@ -80,7 +85,23 @@ impl Host {
 
     pub fn now(&self, time: Time) -> Now {
         let wall_us = EPOCH_US + (time - Time::ZERO).as_micros() as u64;
-        Now { time, wall_us: wall_us.saturating_add_signed(self.clock_error_us) }
+        let own_us = time
+            .as_micros()
+            .saturating_add_signed(time.as_micros() as i64 * self.drift_ppm / MILLION);
+        Now {
+            time: Time::ZERO + Duration::from_micros(own_us),
+            wall_us: wall_us.saturating_add_signed(self.clock_error_us),
+        }
+    }
+
+    /// A time by which its clock shows `reading`.
+    pub fn when_clock_shows(&self, reading: Time) -> Time {
+        if self.drift_ppm == 0 || reading == Time::NEVER {
+            return reading;
+        }
+        let micros =
+            reading.as_micros() as f64 * MILLION as f64 / (MILLION + self.drift_ppm) as f64;
+        Time::ZERO + Duration::from_micros((micros as u64).saturating_add(2))
     }
 }
 

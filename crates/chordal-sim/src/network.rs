@@ -10,6 +10,8 @@ use prost::Message as _;
 
 use crate::HostId;
 
+const STRAGGLE_TIME: Duration = Duration::from_secs(3);
+
 type Rule = Box<dyn Fn(HostId, HostId, &Message) -> bool>;
 
 type Garble = Box<dyn FnMut(&mut Message)>;
@@ -24,6 +26,10 @@ pub struct Network {
     pub jitter: Duration,
     /// The share of messages that vanish.
     pub loss: f64,
+    /// The share that come twice, as over a relay.
+    pub duplication: f64,
+    /// The share that take up to some seconds longer.
+    pub stragglers: f64,
     /// Whether a sender learns that nothing listens, as it does when only the process has died.
     pub refuses_connections: bool,
     /// Changes each message on its way, as no real network would.
@@ -58,6 +64,8 @@ impl Network {
             delay: Box::new(|_, _| Duration::from_millis(1)),
             jitter: Duration::from_millis(2),
             loss: 0.0,
+            duplication: 0.0,
+            stragglers: 0.0,
             refuses_connections: false,
             garble: None,
             tap: None,
@@ -115,8 +123,28 @@ impl Network {
         if let Some(tap) = &mut self.tap {
             tap(from, to, message, is_lost);
         }
-        (!is_lost).then(|| (self.delay)(from, to) + self.jitter.mul_f64(random.f64()))
+        (!is_lost).then(|| self.draw_delay(random, from, to))
     }
+
+    /// How long a second copy takes, if there is one.
+    pub(crate) fn carry_again(
+        &self,
+        random: &mut fastrand::Rng,
+        from: HostId,
+        to: HostId,
+    ) -> Option<Duration> {
+        happens(random, self.duplication).then(|| self.draw_delay(random, from, to))
+    }
+
+    fn draw_delay(&self, random: &mut fastrand::Rng, from: HostId, to: HostId) -> Duration {
+        let spread = if happens(random, self.stragglers) { STRAGGLE_TIME } else { self.jitter };
+        (self.delay)(from, to) + spread.mul_f64(random.f64())
+    }
+}
+
+/// It draws nothing for what never happens, so a run without that is the same as ever.
+pub(crate) fn happens(random: &mut fastrand::Rng, chance: f64) -> bool {
+    chance > 0.0 && random.f64() < chance
 }
 
 fn frame_bytes(message: &Message) -> u64 {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytes::Bytes;
+use chordal_core::atomic::{self, Position, Trace, Whim};
 use chordal_core::client::{Operation, Outcome};
 use chordal_core::wire::Message;
 use chordal_core::{
@@ -15,6 +16,7 @@ use chordal_ring::invariant;
 use crate::agenda::Agenda;
 use crate::cold_storage::ColdStorage;
 use crate::host::{Host, address_of, host_at};
+use crate::network::happens;
 use crate::{DiskState, HostId, Network};
 
 /// How soon a batch that could not be written is tried again.
@@ -42,6 +44,10 @@ pub struct Sim {
     pub cached_rows: usize,
     /// Whether each node checks its invariants after every step. A run panics if one is broken.
     pub checks_invariants: bool,
+    /// By how many millionths the clock of a new host may run fast or slow.
+    pub max_drift_ppm: i64,
+    /// The chance that a node restarts just after it has synced a term or a vote, which is the worst moment.
+    pub fragility: f64,
     seed: u64,
     now: Time,
     /// How many ticks there have been since time last moved.
@@ -51,6 +57,7 @@ pub struct Sim {
     agenda: Agenda<(HostId, Input)>,
     last_request: RequestId,
     outcomes: BTreeMap<RequestId, (Time, Outcome)>,
+    traces: Vec<(Time, Trace)>,
 }
 
 enum Input {
@@ -69,6 +76,9 @@ enum Input {
     Reached(Peer),
     Unreachable(Peer),
     DiskChanged,
+    Restart {
+        life: u32,
+    },
     Synced {
         life: u32,
     },
@@ -95,6 +105,8 @@ impl Sim {
             read_time: Duration::ZERO,
             cached_rows: 2,
             checks_invariants: true,
+            max_drift_ppm: 0,
+            fragility: 0.0,
             seed,
             now: Time::ZERO,
             ticks_now: 0,
@@ -103,6 +115,7 @@ impl Sim {
             agenda: Agenda::new(),
             last_request: 0,
             outcomes: BTreeMap::new(),
+            traces: Vec::new(),
         }
     }
 
@@ -127,7 +140,9 @@ impl Sim {
         let id = chordal_core::Id::from_bytes(std::array::from_fn(|_| self.random.u8(..)));
         let mut config = Config { id: Some(id), ..Config::new(address_of(host)) };
         configure(&mut config);
-        self.hosts.push(Host::new(config));
+        let most = self.max_drift_ppm;
+        let drift_ppm = if most > 0 { self.random.i64(-most..=most) } else { 0 };
+        self.hosts.push(Host { drift_ppm, ..Host::new(config) });
         self.restart(host, |_| {});
         host
     }
@@ -212,6 +227,29 @@ impl Sim {
 
     pub(crate) fn awake_at(&self, host: HostId) -> Time {
         self.now.max(self.hosts[host].paused_until)
+    }
+
+    pub(crate) fn paused_until(&self, host: HostId) -> Time {
+        self.hosts[host].paused_until
+    }
+
+    /// Has the group of this position take a step that the ring does not call for.
+    pub fn indulge(&mut self, position: Position, whim: Whim) {
+        for id in self
+            .running()
+            .into_iter()
+            .filter(|id| self.awake_at(*id) == self.now)
+            .collect::<Vec<_>>()
+        {
+            let now = self.hosts[id].now(self.now);
+            self.hosts[id].node.iter_mut().for_each(|node| node.indulge(now, position, whim));
+            self.carry_out(id);
+        }
+    }
+
+    /// What the nodes have reported for the checker of atomic keys since the last call, in order.
+    pub fn take_traces(&mut self) -> Vec<(Time, Trace)> {
+        std::mem::take(&mut self.traces)
     }
 
     /// Changes whenever the host's node stops.
@@ -397,6 +435,7 @@ impl Sim {
             (Input::Reached(peer), Some(node)) => node.reached(now, peer),
             (Input::Unreachable(peer), Some(node)) => node.unreachable(now, &peer),
             (Input::DiskChanged, Some(node)) => node.disk_changed(now, host.disk_state.trouble()),
+            (Input::Restart { life }, Some(_)) if life == host.life => self.restart(id, |_| {}),
             (Input::Synced { life }, Some(_)) if life == host.life => self.end_sync(id),
             (Input::Prefetched { life, key, value }, Some(node)) if life == host.life => {
                 node.prefetched(now, key, Ok(value));
@@ -421,6 +460,18 @@ impl Sim {
                 .plan(self.now + DISK_RETRY, (id, Input::Synced { life: host.life }));
         }
         if let Some(batch) = host.syncing.take() {
+            let has_ballot =
+                || batch.rows().any(|(key, row)| atomic::is_ballot(key) && row.is_some());
+            if self.fragility > 0.0
+                && host.config.has_disk
+                && has_ballot()
+                && happens(&mut self.random, self.fragility)
+            {
+                self.agenda.plan(
+                    self.now + Duration::from_micros(10),
+                    (id, Input::Restart { life: host.life }),
+                );
+            }
             host.disk.apply(&batch);
             host.bytes_written +=
                 batch.rows().filter_map(|(_, value)| value.map(<[u8]>::len)).sum::<usize>();
@@ -443,11 +494,14 @@ impl Sim {
                 }
                 // Only requests that are made together get these.
                 Output::Briefs(_) => {}
+                Output::Event(Event::Trace(trace)) => self.traces.push((self.now, *trace)),
                 Output::Event(event) => {
                     self.hosts[id].events.push((self.now, event.clone()));
                     match event {
                         Event::Left | Event::Failed(_) => self.crash(id),
-                        Event::Retired(rows) => {
+                        Event::Retired(mut rows) => {
+                            let kept = self.hosts[id].disk.scan(atomic::ROWS.0, atomic::ROWS.1);
+                            kept.flatten().for_each(|(key, value)| rows.push((&key, Some(&value))));
                             self.wipe(id);
                             self.hosts[id].disk.apply(&rows);
                             return self.boot(id);
@@ -481,7 +535,8 @@ impl Sim {
                 if let DiskState::Slow(time) = host.disk_state { time } else { self.read_time };
             self.agenda.plan(self.now + longest.mul_f64(self.random.f64()), (id, input));
         }
-        host.deadline = node.deadline().max(self.now);
+        let deadline = node.deadline();
+        host.deadline = host.when_clock_shows(deadline).max(self.now);
         if let Some(at) = host.set_alarm() {
             self.agenda.plan(at, (id, Input::Alarm { at }));
         }
@@ -493,6 +548,11 @@ impl Sim {
             && let Some(delay) =
                 self.network.carry(&mut self.random, sender, receiver, &mut message)
         {
+            if let Some(delay) = self.network.carry_again(&mut self.random, sender, receiver) {
+                let again =
+                    Input::Message { from: from.clone(), to: to.clone(), message: message.clone() };
+                self.agenda.plan(self.now + delay, (receiver, again));
+            }
             self.agenda.plan(self.now + delay, (receiver, Input::Message { from, to, message }));
         }
     }

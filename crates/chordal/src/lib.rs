@@ -10,6 +10,7 @@ mod net;
 pub mod teaching;
 
 pub use api::archive::read_directory;
+pub use api::atomic;
 pub use api::builder::NodeBuilder;
 pub use api::handle::{Consistency, Handle};
 pub use api::insert::Insert;
@@ -32,8 +33,10 @@ pub use net::LocalNetwork;
 /// What the fronts in `chordal-server` share with a node's own port. It is no part of the API.
 #[doc(hidden)]
 pub mod serving {
+    pub use chordal_core::atomic::{Job, NOT_FOUNDED, position_of};
     pub use chordal_core::client::Brief;
 
+    pub use crate::api::atomic::jobs::{run_alone, run_together};
     pub use crate::api::batches::{Setting, get_briefly, set_all};
     pub use crate::base::batch_call::MAX_BATCH;
     pub use crate::base::open_files::open_file_limit;

@@ -42,6 +42,7 @@ pub async fn status(client: Client) -> Result<()> {
         ("warnings", warnings(&status).join("\n")),
         ("keys", status.keys.to_string()),
         ("repair", format!("{transfers} running, {pulled} fetched since the start{handing_over}")),
+        ("atomic keys", atomic_keys(&status)),
         ("predecessors", timed(&status, &status.predecessors)),
         ("successors", timed(&status, &status.successors)),
         ("routing", printable(status.routing.as_bytes())),
@@ -121,6 +122,13 @@ pub fn table(ring: &Ring) -> String {
         format!("\n{:.8}  {address:width$}  {:>8}", member.node.id, member.keys)
     });
     format!("{:8}  {:width$}  {:>8}{}", "id", "address", "keys", rows.collect::<String>())
+}
+
+fn atomic_keys(status: &Status) -> String {
+    status.space.map_or("not founded".into(), |space| {
+        let (groups, space) = (count(status.groups as u64, "group"), json::space(space));
+        format!("in {groups}, of which it leads {}, in space {space}", status.groups_led)
+    })
 }
 
 fn verdict(ring: &Ring) -> String {

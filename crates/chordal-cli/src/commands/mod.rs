@@ -1,11 +1,13 @@
 //! The commands. Each parses, calls the library's public handle, and prints.
 
+mod atomic;
 mod bench;
 mod data;
 mod examples;
 mod export;
 mod import;
 mod inspect;
+mod lock;
 mod reload;
 mod secret;
 mod serve;
@@ -52,6 +54,13 @@ pub enum Command {
     Keys(args::Keys),
     /// Print a key's values, and then each change, until interrupted
     Watch(args::Key),
+    /// Use atomic keys: compare-and-set and counters, beside the sets
+    #[command(subcommand)]
+    Atomic(atomic::Command),
+    /// Run a command while holding a lock, with its fencing token in CHORDAL_FENCING_TOKEN
+    Lock(lock::Lock),
+    /// Stand in an election and lead until interrupted, or print each leader
+    Elect(lock::Elect),
     /// Store the rows of a JSON, CSV, TSV or Markdown file
     Import(args::Import),
     /// Print every key and value as JSON Lines
@@ -94,6 +103,9 @@ pub async fn run(command: Command) -> anyhow::Result<()> {
         Command::Set(args) => data::set(args).await,
         Command::Delete(args) => data::delete(args).await,
         Command::Watch(key) => data::watch(key).await,
+        Command::Atomic(command) => atomic::run(command).await,
+        Command::Lock(args) => lock::lock(args).await,
+        Command::Elect(args) => lock::elect(args).await,
         Command::Console(args) => console::run(args).await,
         Command::Keys(args) => data::keys(args).await,
         Command::Import(args) => import::run(args).await,

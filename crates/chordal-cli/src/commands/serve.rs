@@ -139,9 +139,15 @@ fn ways_in(fronts: &Server) -> Vec<String> {
 /// Says what is running, once it has settled, and what to try next.
 async fn announce(args: &args::Up, nodes: &[Node], ways_in: &[String]) -> Result<()> {
     let Some(first) = nodes.first() else { return Ok(()) };
+    let mut has_atomic_keys = false;
     let ring = loop {
         match first.handle().wait_until_settled(None).await {
-            Ok(ring) if ring.members.len() >= nodes.len() => break ring,
+            Ok(ring) if ring.members.len() >= nodes.len() && has_atomic_keys => break ring,
+            Ok(ring) if ring.members.len() >= nodes.len() => {
+                let founding = first.handle().atomic().init().await;
+                has_atomic_keys =
+                    founding.inspect_err(|error| tracing::error!("{error}; still waiting")).is_ok();
+            }
             Ok(_) => _ = try_join_all(nodes.iter().map(Node::joined)).await?,
             Err(error) => tracing::error!("{error}; still waiting"),
         }
@@ -159,7 +165,8 @@ async fn announce(args: &args::Up, nodes: &[Node], ways_in: &[String]) -> Result
         format!(" --node {}", first.address())
     };
     let ways_in: String = ways_in.iter().map(|line| format!("{line}\n")).collect();
-    let examples = ["insert fruit apple cherry", "get fruit", "lookup fruit", "ring"];
+    let examples =
+        ["insert fruit apple cherry", "get fruit", "lookup fruit", "atomic add visits 1", "ring"];
     let examples = examples.map(|example| format!("  {program} {example}{node}\n")).concat();
     print(format_args!(
         "A ring of {size} is running and settled, with its data in {data}.\n\n{}\n\n\

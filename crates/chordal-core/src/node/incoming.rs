@@ -22,7 +22,8 @@ impl Layers {
             let held = self.quarantine.release(self.now, &from, |tag| self.store.knows(tag));
             return held.into_iter().try_for_each(|message| self.deliver(from.clone(), message));
         }
-        if !self.stores || self.store.admits(&from, message.tag()) {
+        // Atomic keys have no tombstones, and a replica that has been away just catches up.
+        if !self.stores || message.is_atomic() || self.store.admits(&from, message.tag()) {
             return self.deliver(from, message);
         }
         self.quarantine.hold(self.now, from, message);

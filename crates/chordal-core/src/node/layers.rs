@@ -1,5 +1,6 @@
-//! The ring and the store of one node, and all that passes between them.
+//! The ring, the store and the atomic keys of one node, and all that passes between them.
 
+use chordal_atomic::{Atomic, Seeker};
 use chordal_ring::routing_messages::Found;
 use chordal_ring::{Chord, Destination, History, Id, News, Peer, Query, Rng, Time, Token, Tokens};
 use chordal_store::client::RequestId;
@@ -20,6 +21,7 @@ pub(super) struct Layers {
     pub store: Box<Store>,
     /// If not, the node only routes, and its store is told nothing.
     pub stores: bool,
+    pub atomic: Option<Box<Atomic>>,
     pub departure: Departure,
     pub identity: Identity,
     pub out: Outbox,
@@ -32,6 +34,7 @@ pub(super) struct Layers {
 pub(super) enum Asker {
     Store(Token, Id),
     Client(RequestId, Id),
+    Atomic(Seeker),
 }
 
 impl Layers {
@@ -50,12 +53,16 @@ impl Layers {
         let me = Peer::new(id, config.address.clone());
 
         let was_member = peers.is_some();
-        let store =
+        let mut store =
             Store::open(me.clone(), config.for_store(), disk, was_member, &mut tokens, now)?;
         let history = match peers {
             Some(peers) => History::Member(peers),
             None => identity::load_former(store.disk(), &config.ring, store.has_lost_writes())?,
         };
+        let for_atomic = config.for_atomic(store.has_lost_writes());
+        let atomic = (config.stores && config.knows_atomic_keys).then(|| {
+            Atomic::open(me.clone(), for_atomic, store.disk_mut(), !seed, now).map(Box::new)
+        });
         let mut out = Outbox::new(&config.timing);
         if matches!(history, History::Left(_)) {
             out.report(Event::Warning(Warning::HadLeft));
@@ -65,6 +72,7 @@ impl Layers {
             chord: Chord::new(me, needs_id, history, for_ring, tokens.split_off(), now.time),
             store: Box::new(store),
             stores: config.stores,
+            atomic: atomic.transpose()?,
             departure: Departure::new(tokens),
             identity: Identity { id, ring: config.ring.clone(), copies: config.copies },
             out,
@@ -79,6 +87,7 @@ impl Layers {
     pub fn set_time(&mut self, now: Now) {
         self.now = now.time;
         self.chord.set_time(now.time);
+        self.with_atomic(|atomic| atomic.set_time(now));
         if self.stores {
             self.store.set_time(now);
             self.collect_from_store();
@@ -97,13 +106,22 @@ impl Layers {
             }
             let wanted = if self.stores { self.store.advance(&mut self.random)? } else { None };
             self.collect_from_store();
-            let Layers { chord, store, out, identity, .. } = self;
+            let Layers { chord, store, atomic, out, identity, .. } = self;
             if let Some(Wanted { token, target, deadline }) = wanted {
                 let query = Query::new(target, deadline).with_successors(identity.copies - 1);
                 chord.find_successor(&mut self.random, query, Asker::Store(token, target));
             } else if let Some(body) = out.pop_loopback() {
                 self.dispatch(self.chord.me().clone(), body)?;
-            } else if !self.departure.advance(self.now, out, identity, chord, store) {
+            } else if let Some(output) = atomic.as_mut().and_then(|it| it.poll_output()) {
+                self.pass_on_from_atomic(output);
+            } else if !self.departure.advance(
+                self.now,
+                out,
+                identity,
+                chord,
+                store,
+                atomic.as_deref_mut(),
+            ) {
                 return Ok(());
             }
         }
@@ -113,13 +131,24 @@ impl Layers {
         self.chord.tick(&mut self.random);
         self.collect_from_ring();
         if self.stores {
-            self.store.tick(&mut self.random, self.chord.neighbourhood())
-        } else {
-            Ok(())
+            self.store.tick(&mut self.random, self.chord.neighbourhood())?;
+        }
+        let Some(atomic) = &mut self.atomic else { return Ok(()) };
+        atomic.tick(self.store.disk_mut(), self.chord.neighbourhood())?;
+        while let Some(output) = self.atomic.as_mut().and_then(|it| it.poll_output()) {
+            self.pass_on_from_atomic(output);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn with_atomic(&mut self, input: impl FnOnce(&mut Atomic)) {
+        if let Some(atomic) = &mut self.atomic {
+            input(atomic);
         }
     }
 
-    /// Takes both layers' outputs. Call it after either has had an input, before the other has one.
+    /// Takes the outputs of the ring and the store. Call it after either has had an input, before the other has one.
     pub fn collect(&mut self) {
         self.collect_from_ring();
         self.collect_from_store();
@@ -134,33 +163,45 @@ impl Layers {
             Body::Store(message) => {
                 self.store.receive(self.chord.neighbourhood(), &from, message)?
             }
+            Body::Atomic(message) => {
+                if let Some(atomic) = &mut self.atomic {
+                    atomic.receive(self.store.disk_mut(), &from, *message)?;
+                }
+            }
         }
         Ok(())
     }
 
     fn spread(&mut self, news: News<Asker>) {
-        let Layers { chord, store, random, .. } = self;
+        let Layers { chord, store, atomic, random, .. } = self;
         match news {
             News::Found(asker, found) => self.found(asker, found.map(|found| *found)),
             _ if !self.stores => {}
             News::Founded => store.founded(random),
             News::Displaced => store.displaced(chord.neighbourhood()),
             News::Changed => {
-                store.ring_changed(random, chord.neighbourhood(), chord.has_departed())
+                let (around, has_left) = (chord.neighbourhood(), chord.has_departed());
+                store.ring_changed(random, around, has_left);
+                atomic.iter_mut().for_each(|atomic| atomic.ring_changed(around, has_left));
             }
         }
     }
 
     fn found(&mut self, asker: Asker, found: Option<Found>) {
-        let (Asker::Store(_, target) | Asker::Client(_, target)) = asker;
-        let segment =
-            found.as_ref().and_then(|it| Segment::of(&it.owner, target, self.identity.copies));
+        let copies = self.identity.copies;
+        let segment_of = |found: &Found, target| Segment::of(&found.owner, target, copies);
         match (asker, found) {
-            (Asker::Store(token, _), _) => self.store.located(token, segment.as_ref()),
-            (Asker::Client(request, _), Some(Found { owner, trail, .. })) => {
-                let replicas = segment.map(|it| it.replicas).unwrap_or_default();
-                self.out
-                    .reply(request, Outcome::Route(Route { owner: owner.node, replicas, trail }));
+            (Asker::Store(token, target), found) => {
+                self.store.located(token, found.and_then(|it| segment_of(&it, target)).as_ref())
+            }
+            (Asker::Atomic(seeker), Some(found)) => {
+                self.with_atomic(|it| it.located(seeker, &found.owner))
+            }
+            (Asker::Atomic(_), None) => {}
+            (Asker::Client(request, target), Some(found)) => {
+                let replicas = segment_of(&found, target).map(|it| it.replicas).unwrap_or_default();
+                let route = Route { owner: found.owner.node, replicas, trail: found.trail };
+                self.out.reply(request, Outcome::Route(route));
             }
             (Asker::Client(request, _), None) => {
                 let why = "the owner was not found in time; is the node in a ring?";
@@ -208,6 +249,7 @@ impl Layers {
             IdAllocated(id) => {
                 self.identity.id = id;
                 self.store.set_id(id);
+                self.with_atomic(|atomic| atomic.set_id(id));
                 Event::IdAllocated
             }
             Joined => Event::Joined,
@@ -235,6 +277,24 @@ impl Layers {
                 self.identity.add_to(&mut rows, vec![member]);
                 self.out.report(Event::Retired(rows));
             }
+        }
+    }
+
+    fn pass_on_from_atomic(&mut self, output: chordal_atomic::Output) {
+        use chordal_atomic::Output;
+        match output {
+            Output::Send(to, message) => {
+                let sender = Sender { me: self.chord.me(), now: self.now, tag: self.epoch_tag() };
+                self.out.send(sender, to, Body::Atomic(Box::new(message)));
+            }
+            Output::Reply(request, results) => {
+                self.out.reply(request, Outcome::JobResults(results))
+            }
+            Output::LookUp { seeker, target, successors, deadline } => {
+                let query = Query::new(target, deadline).with_successors(successors);
+                self.chord.find_successor(&mut self.random, query, Asker::Atomic(seeker));
+            }
+            Output::Trace(trace) => self.out.report(Event::Trace(trace)),
         }
     }
 

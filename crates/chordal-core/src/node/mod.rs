@@ -1,5 +1,5 @@
 //! A node, as its driver sees it. Inside it, `requests` and `incoming` hand each input to its layer, and
-//! `layers` passes news between the two.
+//! `layers` passes news between them.
 
 mod departure;
 mod identity;
@@ -14,6 +14,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use bytes::Bytes;
+use chordal_atomic::{Atomic, Position, Whim};
 use chordal_ring::{Broken, Neighbourhood, Peer, RoutingStatus, Time};
 use chordal_store::client::{RequestId, Ticket};
 use chordal_store::{
@@ -77,6 +78,26 @@ impl Node {
         self.0.chord.suspend_upkeep();
     }
 
+    /// Has the group of this position take a step that the ring does not call for, if it is led here.
+    pub fn indulge(&mut self, now: Now, position: Position, whim: Whim) {
+        self.step(now, |layers| layers.with_atomic(|atomic| atomic.indulge(position, whim)));
+    }
+
+    /// Its account of its atomic keys, as in its status.
+    pub fn atomic_status(&self) -> Option<chordal_atomic::Status> {
+        self.0.atomic.as_ref().map(|atomic| atomic.status())
+    }
+
+    /// Whether it has handed everything off, and is about to leave. Its clients should go elsewhere.
+    pub fn is_closed(&self) -> bool {
+        self.0.atomic.as_ref().is_some_and(|atomic| atomic.is_closed())
+    }
+
+    /// Ends the node, and gives its storage back.
+    pub fn into_storage(self) -> Box<dyn Storage> {
+        self.0.store.into_disk().into_storage()
+    }
+
     /// A message has come.
     pub fn receive(&mut self, now: Now, from: Peer, message: Message) {
         self.try_step(now, |layers| layers.receive(from, message));
@@ -96,7 +117,8 @@ impl Node {
         operation: Operation,
     ) {
         let ticket = Ticket { request, deadline: now.time + timeout, waited, takes_brief: false };
-        let begins_now = !matches!(operation, Operation::Change(_) | Operation::Get(_));
+        let begins_now =
+            !matches!(operation, Operation::Change(_) | Operation::Get(_) | Operation::Jobs(_));
         self.0.set_time(now);
         let served = self.0.serve(ticket, operation);
         if begins_now {
@@ -134,7 +156,10 @@ impl Node {
 
     /// Fails these requests now, since their clients have gone. What has been sent may take effect.
     pub fn abandon(&mut self, now: Now, requests: &BTreeSet<RequestId>) {
-        self.step(now, |layers| layers.store.abandon(requests));
+        self.step(now, |layers| {
+            layers.store.abandon(requests);
+            layers.with_atomic(|atomic| atomic.abandon(requests));
+        });
     }
 
     /// What a [request](Self::request) to read one copy would give, if this node has the key at hand.
@@ -170,32 +195,42 @@ impl Node {
         self.step(now, |layers| {
             layers.chord.peer_is_gone(&mut layers.random, peer);
             layers.store.peer_is_gone(peer);
+            layers.with_atomic(|atomic| atomic.peer_is_gone(peer));
         });
     }
 
     /// The last batch is durable, and can be read from the storage.
     pub fn synced(&mut self, now: Now) {
+        self.0.with_atomic(Atomic::disk_changed);
         self.step(now, |layers| layers.store.synced());
     }
 
     /// The last batch could not be written. Keep trying, and call [`synced`](Self::synced) once it is.
     /// Until then the node refuses writes, and goes on with reads.
     pub fn sync_failed(&mut self, now: Now, error: StorageError) {
+        self.0.with_atomic(Atomic::disk_changed);
         self.step(now, |layers| layers.store.sync_failed(error));
     }
 
     /// The disk has come to have this trouble, or none.
     pub fn disk_changed(&mut self, now: Now, trouble: Option<DiskTrouble>) {
+        self.0.with_atomic(Atomic::disk_changed);
         self.step(now, |layers| layers.store.disk_changed(trouble));
     }
 
     /// A row that the node has [asked for](Self::poll_prefetches) has been read.
     pub fn prefetched(&mut self, now: Now, key: Bytes, value: Fallible<Option<Bytes>>) {
-        self.try_step(now, |layers| layers.store.prefetched(key, value?));
+        self.try_step(now, |Layers { store, atomic, .. }| match atomic {
+            Some(atomic) if Atomic::has_row(&key) => {
+                atomic.prefetched(store.disk_mut(), &key, value?)
+            }
+            _ => store.prefetched(key, value?),
+        });
     }
 
     /// A [rehearsal](Self::poll_rehearsals) has ended.
     pub fn rehearsed(&mut self, now: Now, id: RehearsalId) {
+        self.0.with_atomic(Atomic::disk_changed);
         self.try_step(now, |layers| layers.store.rehearsed(id));
     }
 
@@ -228,14 +263,16 @@ impl Node {
 
     /// When to call [`tick`](Self::tick).
     pub fn deadline(&self) -> Time {
-        let Layers { chord, store, stores, departure, .. } = &self.0;
+        let Layers { chord, store, stores, atomic, departure, .. } = &self.0;
         let store = if *stores { store.deadline() } else { Time::NEVER };
-        chord.deadline().min(departure.deadline()).min(store)
+        let atomic = atomic.as_ref().map_or(Time::NEVER, |it| it.deadline());
+        chord.deadline().min(departure.deadline()).min(store).min(atomic)
     }
 
     /// Checks what must hold in each layer after every input. The simulator calls it.
     pub fn check_invariants(&self) -> Result<(), Broken> {
         self.0.chord.check_invariants()?;
+        self.0.atomic.iter().try_for_each(|atomic| atomic.check_invariants())?;
         if self.0.stores { self.0.store.check_invariants() } else { Ok(()) }
     }
 

@@ -10,7 +10,7 @@ use crate::client::{Operation, Outcome, Status};
 
 impl Layers {
     pub fn serve(&mut self, ticket: Ticket, operation: Operation) -> Fallible {
-        let Layers { chord, store, out, random, .. } = self;
+        let Layers { chord, store, atomic, out, random, .. } = self;
         let (request, around) = (ticket.request, chord.neighbourhood());
         match operation {
             Operation::Change(change) => store.change(ticket, change),
@@ -19,7 +19,7 @@ impl Layers {
             Operation::Scan(scan) => store.scan(around, ticket, scan)?,
             Operation::Watch(watch) => store.watch(ticket, watch),
             Operation::Repair => store.run_anti_entropy(ticket),
-            Operation::Leave => self.departure.request(out, chord, ticket),
+            Operation::Leave => self.departure.request(self.now, out, chord, ticket),
             Operation::Lookup(target) => {
                 let query =
                     Query::new(target, ticket.deadline).with_successors(self.identity.copies - 1);
@@ -42,10 +42,20 @@ impl Layers {
                     "the node has met no other side of a split that outlasted the grace period";
                 out.reply(request, Refused.because(why));
             }
+            Operation::Jobs(jobs) if let Some(atomic) = atomic => {
+                atomic.submit(request, ticket.deadline, jobs)
+            }
+            Operation::Order(order) if let Some(atomic) = atomic => {
+                out.reply(request, Outcome::Done);
+                atomic.obey(store.disk_mut(), order)?;
+            }
+            Operation::Jobs(_) | Operation::Order(_) => {
+                out.reply(request, Refused.because("the node does not serve atomic keys"))
+            }
             Operation::Batch(_) => {
                 out.reply(request, Refused.because("taking a batch apart is the driver's job"))
             }
-            Operation::HealthCheck | Operation::AcceptLoss => {
+            Operation::HealthCheck | Operation::AcceptLoss | Operation::Groups(_) => {
                 out.reply(request, Refused.because("visiting every member is the driver's job"));
             }
         }
@@ -68,6 +78,7 @@ impl Layers {
             disk_error: store.disk_error().map(String::from),
             is_unreachable: chord.is_unreachable(),
             lacks_disk: store.lacks_disk(),
+            atomic: self.atomic.as_ref().map(|atomic| atomic.status()),
         }
     }
 }

@@ -1,11 +1,14 @@
 //! Requests and their outcomes, to and from `client.proto`.
 
+use chordal_atomic::{JobResult, Order};
+
 use super::convert::{Encodes, numbered, structs, variants};
 use super::generated::client as wire;
 use super::generated::client::brief::Result as WireResult;
+use super::generated::client::job_results::each::Result as WireJobResult;
 use super::generated::client::reply::Outcome as WireOutcome;
 use super::generated::client::request::Operation as WireOperation;
-use crate::client::{self as plain, Brief, Operation, Operations, Outcome};
+use crate::client::{self as plain, Brief, GroupCommand, Operation, Operations, Outcome};
 
 structs! {
     wire::Change = plain::Change { key, clear, insert, remove, lifetime, wants_stamp }
@@ -24,7 +27,7 @@ structs! {
     wire::Route = plain::Route { owner, replicas, trail }
     wire::Status = plain::Status {
         around, ring, copies, member, routing, store, rival, clock_error_ms, disk_error,
-        is_unreachable, lacks_disk
+        is_unreachable, lacks_disk, atomic
     }
     wire::RoutingStatus = plain::RoutingStatus {
         routing, entries, super_node, cached, cache_hits, lookups, hops
@@ -72,6 +75,21 @@ impl Encodes<Option<Result<Brief, plain::Failure>>> for wire::Brief {
     }
 }
 
+impl Encodes<JobResult> for wire::job_results::Each {
+    fn of(plain: JobResult) -> Self {
+        let failed = |failure| WireJobResult::Failure(Encodes::of(failure));
+        Self { result: plain.transpose().map(|it| it.map_or_else(failed, WireJobResult::Done)) }
+    }
+
+    fn plain(self) -> JobResult {
+        match self.result {
+            Some(WireJobResult::Failure(failure)) => Err(failure.plain()),
+            Some(WireJobResult::Done(result)) => Ok(Some(result)),
+            None => Ok(None),
+        }
+    }
+}
+
 impl From<Operation> for WireOperation {
     fn from(operation: Operation) -> Self {
         match operation {
@@ -93,6 +111,14 @@ impl From<Operation> for WireOperation {
             Operation::AcceptLoss => Self::AcceptLoss(wire::AcceptLoss {}),
             Operation::Reopen => Self::Reopen(wire::Reopen {}),
             Operation::GiveWay => Self::GiveWay(wire::GiveWay {}),
+            Operation::Jobs(jobs) => Self::Jobs(wire::Jobs { jobs }),
+            Operation::Groups(GroupCommand::List) => Self::ListGroups(()),
+            Operation::Groups(GroupCommand::Init) => Self::Init(()),
+            Operation::Groups(GroupCommand::Force) => Self::Force(()),
+            Operation::Groups(GroupCommand::Forget(space)) => Self::Forget(wire::Forget { space }),
+            Operation::Order(Order::Found) => Self::Found(()),
+            Operation::Order(Order::Force(rescue)) => Self::Rescue(rescue),
+            Operation::Order(Order::Forget(space)) => Self::DropSpace(space),
         }
     }
 }
@@ -116,6 +142,14 @@ impl From<WireOperation> for Operation {
             WireOperation::AcceptLoss(_) => Self::AcceptLoss,
             WireOperation::Reopen(_) => Self::Reopen,
             WireOperation::GiveWay(_) => Self::GiveWay,
+            WireOperation::Jobs(it) => Self::Jobs(it.jobs),
+            WireOperation::ListGroups(()) => Self::Groups(GroupCommand::List),
+            WireOperation::Init(()) => Self::Groups(GroupCommand::Init),
+            WireOperation::Force(()) => Self::Groups(GroupCommand::Force),
+            WireOperation::Forget(it) => Self::Groups(GroupCommand::Forget(it.space)),
+            WireOperation::Found(()) => Self::Order(Order::Found),
+            WireOperation::Rescue(rescue) => Self::Order(Order::Force(rescue)),
+            WireOperation::DropSpace(space) => Self::Order(Order::Forget(space)),
         }
     }
 }
@@ -133,6 +167,8 @@ impl From<Outcome> for WireOutcome {
             Outcome::Status(it) => Self::Status(Encodes::of(it)),
             Outcome::Members(it) => Self::Members(Encodes::of(it)),
             Outcome::Reopened(arcs) => Self::Reopened(wire::Reopened { arcs: Encodes::of(arcs) }),
+            Outcome::JobResults(it) => Self::JobResults(wire::JobResults { each: Encodes::of(it) }),
+            Outcome::Standings(standings) => Self::Standings(wire::Standings { standings }),
             Outcome::Done => Self::Done(wire::Done {}),
         }
     }
@@ -155,6 +191,8 @@ impl From<WireOutcome> for Outcome {
             }
             WireOutcome::Members(it) => Self::Members(it.plain()),
             WireOutcome::Reopened(it) => Self::Reopened(it.arcs.plain()),
+            WireOutcome::JobResults(it) => Self::JobResults(it.each.plain()),
+            WireOutcome::Standings(it) => Self::Standings(it.standings),
             WireOutcome::Done(_) => Self::Done,
         }
     }

@@ -95,7 +95,8 @@ macro_rules! simple {
 }
 simple!(
     encoded::Id = Id, encoded::IdArc = IdArc, encoded::Peer = Peer;
-    bool, u32, u64, i64, String, Bytes, Fingerprint, Stamp, Record, Timeline
+    bool, u32, u64, i64, String, Bytes, Fingerprint, Stamp, Record, Timeline,
+    chordal_atomic::Status
 );
 
 /// Optional fields that are left out when they are false or zero.

@@ -14,6 +14,8 @@ pub enum Body {
     Ring(chordal_ring::Message),
     /// For the store.
     Store(chordal_store::Message),
+    /// For the atomic keys.
+    Atomic(Box<chordal_atomic::Message>),
 }
 
 impl From<Body> for Message {
@@ -33,6 +35,7 @@ impl From<Body> for Message {
             Body::Store(Time(it)) => {
                 Layer::Time(Box::new(time::Message { kind: Some(Encodes::of(it)) }))
             }
+            Body::Atomic(it) => Layer::Atomic(it),
         };
         Message { layer: Some(layer), ..Message::default() }
     }
@@ -46,6 +49,7 @@ impl Message {
             Layer::Routing(it) => Body::Ring(chordal_ring::Message::Routing(it.kind?.plain())),
             Layer::Store(it) => Body::Store(chordal_store::Message::Data(it.kind?.plain())),
             Layer::Time(it) => Body::Store(chordal_store::Message::Time(it.kind?.plain())),
+            Layer::Atomic(it) => Body::Atomic(it),
         })
     }
 
@@ -55,7 +59,8 @@ impl Message {
     }
 
     pub(crate) fn tagged(self, tag: EpochTag) -> Message {
-        Message { badge: tag.id, extensions: tag.extensions.filter(|_| self.is_bulk()), ..self }
+        let is_for_the_store = matches!(self.layer, Some(Layer::Store(_)));
+        Message { badge: tag.id, extensions: tag.extensions.filter(|_| is_for_the_store), ..self }
     }
 
     /// Whether it has its sender's timeline of GC epochs.
@@ -65,9 +70,14 @@ impl Message {
         matches!(&self.layer, Some(Layer::Time(it)) if is_gossip(it))
     }
 
-    /// Whether this is the store's, and so may be large. Drivers keep it out of the way of pings.
+    /// Whether it is about atomic keys.
+    pub fn is_atomic(&self) -> bool {
+        matches!(self.layer, Some(Layer::Atomic(_)))
+    }
+
+    /// Whether it may have data, and so be large. Drivers keep it out of the way of pings.
     pub fn is_bulk(&self) -> bool {
-        matches!(self.layer, Some(Layer::Store(_)))
+        matches!(self.layer, Some(Layer::Store(_) | Layer::Atomic(_)))
     }
 
     /// Tells a message that measures a round trip how long it waited for a connection, so that

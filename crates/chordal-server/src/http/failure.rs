@@ -7,8 +7,8 @@ use chordal::ErrorKind;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-/// 400: the request is at fault. 401, 403: it may not be made. 412: writes take no conditions.
-/// 413: the value is too large. 415: it is encoded.
+/// 400: the request is at fault. 401, 403: it may not be made. 412: a condition has failed, or is not taken.
+/// 409: the key is no counter. 413: the value is too large. 415: it is encoded.
 /// 503: the ring could not serve it, and nothing was done. 504: a write may still take effect.
 #[derive(Serialize, ToSchema)]
 pub struct Failure {
@@ -43,6 +43,7 @@ impl From<chordal::Error> for Failure {
     fn from(cause: chordal::Error) -> Failure {
         match cause.kind() {
             ErrorKind::Refused => Failure::bad_request(cause),
+            ErrorKind::WrongType => Failure::new(StatusCode::CONFLICT, cause),
             ErrorKind::OutcomeUnknown => Failure::new(
                 StatusCode::GATEWAY_TIMEOUT,
                 format!("{cause}; the write may still take effect"),

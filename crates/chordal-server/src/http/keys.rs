@@ -1,6 +1,7 @@
 //! The routes about keys and values.
 
 use std::convert::Infallible;
+use std::time::Duration;
 
 use axum::Json;
 use axum::extract::rejection::QueryRejection;
@@ -207,15 +208,21 @@ pub async fn list(State(site): Shared, options: Options<Listing>) -> Result<Resp
     )
 }
 
+impl Lifetime {
+    pub fn of(options: Options<Lifetime>) -> Result<Option<Duration>, Failure> {
+        let ttl = options
+            .map_err(Failure::bad_request)?
+            .0
+            .ttl
+            .as_deref()
+            .map(crate::text::duration)
+            .transpose();
+        ttl.map_err(|why| Failure::bad_request(format!("ttl: {why}")))
+    }
+}
+
 fn with_lifetime(insert: Insert, options: Options<Lifetime>) -> Result<Insert, Failure> {
-    let ttl = options
-        .map_err(Failure::bad_request)?
-        .ttl
-        .as_deref()
-        .map(crate::text::duration)
-        .transpose();
-    let ttl = ttl.map_err(|why| Failure::bad_request(format!("ttl: {why}")))?;
-    Ok(ttl.into_iter().fold(insert, Insert::expires_in))
+    Ok(Lifetime::of(options)?.into_iter().fold(insert, Insert::expires_in))
 }
 
 fn receipt(key: &[u8], result: Result<chordal::Receipt, chordal::Error>) -> Answer<Receipt> {

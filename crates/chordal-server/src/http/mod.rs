@@ -1,5 +1,6 @@
 //! The HTTP front: the API, the dashboard, metrics and health.
 
+mod atomic;
 mod body;
 mod dashboard;
 mod failure;
@@ -15,6 +16,7 @@ use std::time::Instant;
 
 use axum::extract::{MatchedPath, Request, State};
 use axum::http::StatusCode;
+use axum::http::header::ETAG;
 use axum::middleware::{Next, from_fn, from_fn_with_state};
 use axum::response::Response;
 use axum::routing::get;
@@ -83,6 +85,8 @@ fn router(site: Arc<Site>) -> Router {
         .routes(routes!(keys::remove))
         .routes(routes!(keys::list))
         .routes(routes!(watch::watch))
+        .routes(routes!(atomic::get, atomic::put, atomic::delete, atomic::add))
+        .routes(routes!(atomic::groups))
         .routes(routes!(nodes::lookup))
         .routes(routes!(nodes::ring))
         .routes(routes!(nodes::status))
@@ -137,9 +141,11 @@ async fn measure(State(site): Shared, request: Request, next: Next) -> Response 
         route.map_or("other".into(), |(method, path)| format!("{method} {}", path.as_str()));
     let started = Instant::now();
     let response = next.run(request).await;
-    site.front
-        .metrics
-        .meter("http", &operation)
-        .record(response.status().is_success(), started.elapsed());
+    site.front.metrics.meter("http", &operation).record(is_served(&response), started.elapsed());
     response
+}
+
+/// A condition that fails, or an atomic key that is absent, is an answer like any other.
+fn is_served(response: &Response) -> bool {
+    response.status().is_success() || response.headers().contains_key(ETAG)
 }

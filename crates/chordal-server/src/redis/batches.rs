@@ -2,9 +2,9 @@
 
 use bytes::Bytes;
 use chordal::serving::{Setting, get_briefly, set_all};
+use chordal_commands::redis::reply::{Answer, OK, Reply};
 
 use super::data::{self, set_lifetime};
-use super::reply::{Answer, OK, Reply};
 use super::room::Room;
 use super::session::Session;
 use super::table::Spec;

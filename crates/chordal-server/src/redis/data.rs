@@ -6,11 +6,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use chordal::serving::{Brief, Presence};
 use chordal::{Handle, TimeToLive};
+use chordal_commands::number;
+use chordal_commands::redis::reply::{Answer, OK, Reply, count, error, integer, syntax_error};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::glob::{self, Glob};
-use super::parser::number;
-use super::reply::{Answer, OK, Reply, count, error, integer, syntax_error};
 use super::room::Room;
 use super::session::Session;
 use super::table::needs_atomicity;

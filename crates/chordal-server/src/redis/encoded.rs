@@ -2,9 +2,10 @@
 //! fresh memory would hold other clients up.
 
 use bytes::Bytes;
+use chordal_commands::redis::reply::{Reply, Sink};
 
 /// A lesser value may be a slice of a whole page, which it would keep in memory.
-pub const UNCOPIED_BYTES: usize = 256 << 10;
+const UNCOPIED_BYTES: usize = 256 << 10;
 
 #[derive(Default)]
 pub struct Encoded {
@@ -25,16 +26,28 @@ impl Encoded {
     pub fn len(&self) -> usize {
         self.tail.len() + self.parts.iter().map(Bytes::len).sum::<usize>()
     }
+}
 
-    pub fn push(&mut self, bytes: &[u8]) {
+impl Sink for Encoded {
+    fn push(&mut self, bytes: &[u8]) {
         self.tail.extend_from_slice(bytes);
     }
 
-    pub fn push_value(&mut self, value: &Bytes) {
+    fn push_value(&mut self, value: &Bytes) {
         if value.len() < UNCOPIED_BYTES {
             return self.push(value);
         }
         self.parts.extend([Bytes::copy_from_slice(&self.tail), value.clone()]);
         self.tail.clear();
     }
+}
+
+/// About how much of a reply is copied when it is encoded.
+pub fn copied_bytes(reply: &Reply) -> usize {
+    size_of::<Reply>()
+        + match reply {
+            Reply::Bulk(bytes) if bytes.len() < UNCOPIED_BYTES => bytes.len(),
+            Reply::Array(items) | Reply::Set(items) => items.iter().map(copied_bytes).sum(),
+            _ => 0,
+        }
 }

@@ -1,5 +1,7 @@
 //! Redis's patterns: `*`, `?`, `[a-c]`, `[^a]` and `\`.
 
+use chordal_commands::redis::reply::{Reply, error};
+
 /// Matching holds up the node, so a command gets this many steps, and this many for each byte that it tests.
 const FIRST_STEPS: usize = 1 << 20;
 const STEPS_PER_BYTE: usize = 16;
@@ -11,6 +13,12 @@ pub struct Glob<'a> {
 
 /// The pattern takes too many steps on these texts.
 pub struct TooCostly;
+
+impl From<TooCostly> for Reply {
+    fn from(_: TooCostly) -> Reply {
+        error("the pattern takes too long to match; use a simpler one")
+    }
+}
 
 impl Glob<'_> {
     pub fn new(pattern: &[u8]) -> Glob<'_> {

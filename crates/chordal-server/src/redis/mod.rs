@@ -1,14 +1,15 @@
 //! The Redis front.
 
+mod atomic;
 mod batches;
 mod data;
 mod encoded;
 mod glob;
+mod multi;
 mod outbox;
 mod parser;
 mod pipeline;
 mod plain;
-mod reply;
 mod room;
 mod session;
 mod table;

@@ -2,6 +2,7 @@
 //! is believed before its bytes have come, and no byte is looked at twice but those of a short line.
 
 use bytes::{Buf, Bytes, BytesMut};
+use chordal_commands::number;
 
 const MAX_LINE_BYTES: usize = 64 << 10;
 /// What a word takes beyond its bytes.
@@ -81,12 +82,6 @@ impl Parser {
             }
         }
     }
-}
-
-/// A whole number as Redis writes it: no plus sign, space or leading zero.
-pub fn number(digits: &[u8]) -> Option<i64> {
-    let is_plain = matches!(digits, b"0" | [b'1'..=b'9', ..] | [b'-', b'1'..=b'9', ..]);
-    str::from_utf8(digits).ok().filter(|_| is_plain)?.parse().ok()
 }
 
 /// Without its end, and its length with that.

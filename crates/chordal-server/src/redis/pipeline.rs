@@ -7,18 +7,19 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use chordal_commands::redis::Command;
+use chordal_commands::redis::reply::Answer;
 use foldhash::{HashMap, HashMapExt};
 use futures_util::FutureExt;
 use futures_util::future::{join, join_all, poll_fn};
 
 use super::batches::{self, Slot};
-use super::encoded::Encoded;
+use super::encoded::{Encoded, copied_bytes};
 use super::outbox::Outbox;
-use super::reply::Answer;
 use super::room::Room;
 use super::session::Session;
 use super::table::{Effect, Spec};
-use super::{data, reply::Reply};
+use super::{atomic, data};
 
 const MAX_WAVE: usize = 256;
 /// Once the replies of a wave come to this, its unfinished reads are given up, and done one by one.
@@ -30,6 +31,12 @@ type Wave<'a> = Vec<(&'static Spec, &'a [Bytes])>;
 
 pub async fn run(session: &mut Session, mut commands: &[Words], outbox: &Outbox) -> io::Result<()> {
     while let Some(words) = commands.first().filter(|_| !session.has_quit) {
+        let atomic = first_atomic_wave(session, commands);
+        if !atomic.is_empty() {
+            commands = &commands[atomic.len()..];
+            outbox.send(run_atomic(session, &atomic, outbox).await?).await?;
+            continue;
+        }
         let wave = first_wave(session, commands);
         commands = &commands[wave.len().max(1)..];
         if wave.is_empty() {
@@ -60,6 +67,50 @@ fn first_wave<'a>(session: &Session, commands: &'a [Words]) -> Wave<'a> {
     wave
 }
 
+fn first_atomic_wave<'a>(
+    session: &Session,
+    commands: &'a [Words],
+) -> Vec<(&'static Command, &'a [Bytes])> {
+    let admit = |words: &'a Words| Some((session.admit_atomic(words)?.ok()?, &words[1..]));
+    commands
+        .iter()
+        .take(if session.block.is_some() { 0 } else { MAX_WAVE })
+        .map_while(admit)
+        .collect()
+}
+
+/// Returns the last of the replies, which it has not sent.
+pub async fn run_atomic<W: AsRef<[u8]>>(
+    session: &mut Session,
+    commands: &[(&'static Command, &[W])],
+    outbox: &Outbox,
+) -> io::Result<Encoded> {
+    let started = Instant::now();
+    let mut wave = atomic::Wave::new(session.database, session.is_resp3, commands.iter().copied());
+    let running = async {
+        session.presence.admit(wave.has_writes()).await?;
+        match wave.has_writes() {
+            true => session.presence.attend(wave.run(session.ring()?)).await,
+            false => wave.run(session.ring()?).await,
+        }
+    };
+    let (ran, time, mut replies) =
+        (running.await, started.elapsed(), Encoded::with_capacity(wave.result_bytes()));
+    for (place, (command, _)) in commands.iter().enumerate() {
+        let answer = match (&ran, session.ring()) {
+            (Ok(()), Ok(_)) if let Some(answer) = wave.reply_at_hand(place) => answer,
+            (Ok(()), Ok(ring)) => Box::pin(wave.reply(ring, place)).await,
+            (Err(failure), _) => Err(failure.clone()),
+            (_, Err(failure)) => Err(failure),
+        };
+        conclude(session, command.name, time, answer, &mut replies);
+        if replies.len() > WAVE_BYTES {
+            outbox.send(std::mem::take(&mut replies)).await?;
+        }
+    }
+    Ok(replies)
+}
+
 async fn run_alone(session: &mut Session, words: &[Bytes], outbox: &Outbox) -> io::Result<()> {
     // A web page can make a browser send a request here, whose body would pass for commands.
     if words.first().is_some_and(|name| {
@@ -68,17 +119,37 @@ async fn run_alone(session: &mut Session, words: &[Bytes], outbox: &Outbox) -> i
         return Err(io::Error::other("it is an HTTP request"));
     }
     let (started, mut reply) = (Instant::now(), Encoded::default());
-    let (name, answer) = match session.admit(words) {
-        Ok(spec) if spec.effect == Effect::Session => {
-            (spec.name, session.run(spec.name, &words[1..]).await)
-        }
-        Ok(spec) => {
-            (spec.name, data::run(session, &Room::for_one_reply(), spec.name, &words[1..]).await)
-        }
-        Err(refusal) => ("other", Err(refusal)),
+    let (name, answer) = match (session.admit_atomic(words), &mut session.block) {
+        (Some(Ok(command)), Some(block)) => (command.name, block.queue(command, &words[1..])),
+        (Some(Err(refusal)), _) => ("other", Err(refusal)),
+        _ => run_other(session, words).await,
     };
+    if let (Some(block), Err(_)) = (&mut session.block, &answer) {
+        block.has_failed |= !words[0].eq_ignore_ascii_case(b"multi");
+    }
     conclude(session, name, started.elapsed(), answer, &mut reply);
     outbox.send(reply).await
+}
+
+/// Returns the command's name too.
+async fn run_other(session: &mut Session, words: &[Bytes]) -> (&'static str, Answer) {
+    let spec = match session.admit(words) {
+        Ok(spec) => spec,
+        Err(refusal) => return ("other", Err(refusal)),
+    };
+    let answer = match session.block.take_if(|_| spec.name == "exec" && session.database > 0) {
+        Some(block) => {
+            async {
+                block
+                    .run(session.ring()?, &session.presence, session.database, session.is_resp3)
+                    .await
+            }
+            .await
+        }
+        None if spec.effect == Effect::Session => session.run(spec.name, &words[1..]).await,
+        None => data::run(session, &Room::for_one_reply(), spec.name, &words[1..]).await,
+    };
+    (spec.name, answer)
 }
 
 async fn run_wave(session: &mut Session, wave: &Wave<'_>, outbox: &Outbox) -> io::Result<()> {
@@ -86,7 +157,7 @@ async fn run_wave(session: &mut Session, wave: &Wave<'_>, outbox: &Outbox) -> io
     let answers = attempt(session, wave).await;
     let time = started.elapsed();
     let mut replies =
-        Encoded::with_capacity(answers.iter().flatten().flatten().map(Reply::copied_bytes).sum());
+        Encoded::with_capacity(answers.iter().flatten().flatten().map(copied_bytes).sum());
     for (answer, (spec, args)) in answers.into_iter().zip(wave) {
         let answer = match answer {
             Some(answer) => answer,
@@ -151,6 +222,6 @@ pub fn conclude(
     out: &mut Encoded,
 ) {
     let (Ok(reply) | Err(reply)) = answer;
-    session.meter(name).record(!matches!(reply, Reply::Error(_)), time);
+    session.meter(name).record(!reply.is_error(), time);
     reply.encode(session.is_resp3, out);
 }

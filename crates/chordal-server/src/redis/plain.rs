@@ -8,11 +8,12 @@ use std::time::Instant;
 
 use bytes::{Buf, Bytes, BytesMut};
 use chordal::serving::{MAX_BATCH, Setting, get_briefly};
+use chordal_commands::redis;
+use chordal_commands::redis::reply::Answer;
 use foldhash::fast::FixedState;
 
-use super::encoded::Encoded;
+use super::encoded::{Encoded, copied_bytes};
 use super::outbox::Outbox;
-use super::reply::{Answer, Reply};
 use super::room::Room;
 use super::session::Session;
 use super::{batches, data, pipeline};
@@ -43,6 +44,18 @@ pub async fn run(session: &mut Session, input: &mut BytesMut, outbox: &Outbox) -
             Ok(commands) => commands,
             Err(rest) => return Ok(rest),
         };
+        if session.database > 0 {
+            let Some(command) = redis::Command::named(if is_set { b"set" } else { b"get" }) else {
+                return Ok(Rest::Other);
+            };
+            let wave = Vec::from_iter(
+                commands.iter().map(|it| (command, &it.words[..1 + usize::from(is_set)])),
+            );
+            let replies = Box::pin(pipeline::run_atomic(session, &wave, outbox)).await?;
+            input.advance(commands.last().map_or(0, |it| it.end));
+            outbox.send_at_once(replies).await?;
+            continue;
+        }
         let started = Instant::now();
         let (name, answers) = match is_set {
             true => ("set", set(session, &commands).await),
@@ -50,8 +63,7 @@ pub async fn run(session: &mut Session, input: &mut BytesMut, outbox: &Outbox) -
         };
         let (time, are_all) = (started.elapsed(), answers.len() == commands.len());
         let taken = commands[..answers.len()].last().map_or(0, |it| it.end);
-        let mut replies =
-            Encoded::with_capacity(answers.iter().flatten().map(Reply::copied_bytes).sum());
+        let mut replies = Encoded::with_capacity(answers.iter().flatten().map(copied_bytes).sum());
         for answer in answers {
             pipeline::conclude(session, name, time, answer, &mut replies);
         }
@@ -67,14 +79,14 @@ pub async fn run(session: &mut Session, input: &mut BytesMut, outbox: &Outbox) -
 async fn get(session: &Session, commands: &[Command<'_>]) -> Vec<Answer> {
     let Ok(ring) = session.ring() else { return Vec::new() };
     _ = session.presence.admit(false).await;
-    let keys = commands.iter().map(|it| Bytes::copy_from_slice(it.key)).collect();
+    let keys = commands.iter().map(|it| Bytes::copy_from_slice(it.words[0])).collect();
     let (found, room) = (get_briefly(ring, keys).await, Room::for_one_reply());
     found.into_iter().map_while(|it| Some(data::reply_to_get(&room, it?))).collect()
 }
 
 async fn set(session: &Session, commands: &[Command<'_>]) -> Vec<Answer> {
     let setting = |it: &Command| {
-        Setting::new(Bytes::copy_from_slice(it.key), Bytes::copy_from_slice(it.value), None)
+        Setting::new(Bytes::copy_from_slice(it.words[0]), Bytes::copy_from_slice(it.words[1]), None)
     };
     match session.presence.admit(true).await {
         Ok(()) => batches::answers_to(session, commands.iter().map(setting).collect()).await,
@@ -84,9 +96,8 @@ async fn set(session: &Session, commands: &[Command<'_>]) -> Vec<Answer> {
 
 #[derive(Debug, PartialEq)]
 struct Command<'a> {
-    key: &'a [u8],
-    /// Empty in a GET.
-    value: &'a [u8],
+    /// Its key, and its value, which is empty in a GET.
+    words: [&'a [u8]; 2],
     /// Tells most keys of SETs apart.
     hash: u64,
     /// Its end in the input.
@@ -111,7 +122,7 @@ fn leading<'a>(input: &'a [u8], start: &[u8]) -> Result<Vec<Command<'a>>, Rest> 
         if commands.is_empty() {
             commands.reserve_exact((input.len() / end).min(MAX_BATCH));
         }
-        commands.push(Command { key, value, hash, end });
+        commands.push(Command { words: [key, value], hash, end });
     }
     Ok(commands)
 }
@@ -168,7 +179,7 @@ mod tests {
                     "{input:?}"
                 );
             }
-            for Command { key, value, end, .. } in found.unwrap_or_default() {
+            for Command { words: [key, value], end, .. } in found.unwrap_or_default() {
                 let words = parser.next(&mut unparsed, usize::MAX).unwrap().unwrap();
                 assert!(words[0].eq_ignore_ascii_case(b"set") && words[1..] == [key, value]);
                 assert_eq!(end, input.len() - unparsed.len());

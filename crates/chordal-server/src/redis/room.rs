@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::reply::{Reply, error};
+use chordal_commands::redis::reply::{Reply, error};
 
 const MAX_REPLY_BYTES: usize = 256 << 20;
 

@@ -5,17 +5,21 @@ use std::sync::Arc;
 use bytes::Bytes;
 use chordal::serving::Presence;
 use chordal::{Consistency, Handle};
+use chordal_commands::redis::Command;
+use chordal_commands::redis::reply::{
+    Answer, OK, Reply, bulk, count, error, integer, syntax_error,
+};
 
 use super::glob::Glob;
-use super::reply::{Answer, OK, Reply, bulk, count, error, integer, syntax_error};
-use super::table::{self, COMMANDS, Effect, Spec};
-use crate::front::{Front, LOADING};
+use super::multi::Block;
+use super::table::{self, Effect, Spec, catalogue};
+use crate::front::{DATABASES, Front, LOADING};
 use crate::metrics::Meter;
 
 /// Clients choose their commands by it. This is the release whose replies ours are tested against.
 const REDIS_VERSION: &str = "7.0.0";
 const MAX_NAME_BYTES: usize = 256;
-const NO_MULTI: &str = "a MULTI block needs atomicity, which Chordal does not have; nothing in this block is applied, so use a plain pipeline (in redis-py, transaction=False)";
+const NO_MULTI: &str = "a MULTI block needs atomicity, which the sets do not have; nothing in this block is applied, so use database 2, or a plain pipeline (in redis-py, transaction=False)";
 
 pub struct Session {
     pub front: Arc<Front>,
@@ -25,7 +29,10 @@ pub struct Session {
     pub is_resp3: bool,
     pub is_authorised: bool,
     pub has_quit: bool,
-    is_in_multi: bool,
+    /// The ring's number for it, whatever this port calls it. 0 has the sets.
+    pub database: u8,
+    /// Present between MULTI and EXEC.
+    pub block: Option<Block>,
     id: u64,
     name: Option<Bytes>,
     /// Of the commands that it has used.
@@ -36,13 +43,14 @@ impl Session {
     pub fn new(front: Arc<Front>, id: u64, presence: Presence) -> Session {
         let is_authorised = front.token.borrow().is_none();
         Session {
+            database: front.database(0),
             front,
             presence,
             own_ring: None,
             is_resp3: false,
             is_authorised,
             has_quit: false,
-            is_in_multi: false,
+            block: None,
             id,
             name: None,
             meters: Vec::new(),
@@ -58,10 +66,20 @@ impl Session {
     pub fn admit(&self, words: &[Bytes]) -> Result<&'static Spec, Reply> {
         let spec = table::find(words)?;
         if !self.is_authorised && !matches!(spec.name, "auth" | "hello" | "quit") {
-            return Err(Reply::Error("NOAUTH Authentication required.".into()));
+            return Err(not_authorised());
         }
-        if self.is_in_multi && !matches!(spec.name, "exec" | "discard" | "quit") {
-            return Err(error(NO_MULTI));
+        if self.database > 0 && spec.effect != Effect::Session {
+            return Err(error(format_args!(
+                "{} is only for the sets, in database 0",
+                spec.name.to_uppercase()
+            )));
+        }
+        if self.block.is_some() && !matches!(spec.name, "exec" | "discard" | "quit") {
+            return Err(match spec.name {
+                _ if self.database == 0 => error(NO_MULTI),
+                "multi" => error("MULTI calls can not be nested"),
+                _ => error("Command not allowed inside a transaction"),
+            });
         }
         // As in Redis, a client can set its connection up meanwhile, and PING tells when it is over.
         if spec.name == "ping" {
@@ -70,9 +88,19 @@ impl Session {
         Ok(spec)
     }
 
+    /// Like [`Self::admit`], if `words` are a command about atomic keys, in a database of those.
+    pub fn admit_atomic(&self, words: &[Bytes]) -> Option<Result<&'static Command, Reply>> {
+        let command = Command::named(words.first().filter(|_| self.database > 0)?)?;
+        Some(match (command.takes(words.len()), self.is_authorised) {
+            (false, _) => Err(table::wrong_arity(command.name)),
+            (_, false) => Err(not_authorised()),
+            _ => Ok(command),
+        })
+    }
+
     /// Whether [`Self::admit`] would let any well-formed command about keys run.
     pub fn takes_data_commands(&self) -> bool {
-        self.is_authorised && !self.is_in_multi
+        self.is_authorised && self.block.is_none()
     }
 
     pub fn meter(&mut self, name: &'static str) -> &Meter {
@@ -100,8 +128,11 @@ impl Session {
                 self.has_quit = true;
                 OK
             }
-            ("select", _, [index]) if integer(index)? == 0 => OK,
-            ("select", ..) => error("DB index is out of range"),
+            ("select", _, [index]) => {
+                let index = u8::try_from(integer(index)?).ok().filter(|it| *it < DATABASES);
+                self.database = self.front.database(index.ok_or_else(|| error("DB index is out of range"))?);
+                OK
+            }
             ("readonly" | "readwrite", ..) => {
                 self.own_ring = Some(self.ring()?.with_consistency(if name == "readonly" {
                     Consistency::One
@@ -112,39 +143,39 @@ impl Session {
             }
             // Clients expect a block to fail at its commands, and some break if it fails here.
             ("multi", ..) => {
-                self.is_in_multi = true;
+                self.block = Some(Block::default());
                 OK
             }
-            ("exec" | "discard", ..) if !std::mem::take(&mut self.is_in_multi) => {
+            ("exec" | "discard", ..) if self.block.take().is_none() => {
                 error(format_args!("{} without MULTI", name.to_uppercase()))
             }
             ("exec", ..) => Reply::Error(
-                "EXECABORT Chordal has no transactions, so nothing of the block was applied".into(),
+                "EXECABORT The sets have no transactions, so nothing of the block was applied; use database 2".into(),
             ),
             ("discard", ..) | ("client", b"setinfo", [_, _, _]) => OK,
             ("info", ..) => self.info().await?,
             ("client", b"id", [_]) => count(self.id),
             ("client", b"getname", [_]) => self.name.clone().map_or(Reply::Nil, Reply::Bulk),
             ("client", b"setname", [_, name]) => self.set_name(name)?,
-            ("command", _, []) => Reply::Array(COMMANDS.iter().map(describe).collect()),
-            ("command", b"count", [_]) => count(COMMANDS.len()),
+            ("command", _, []) => Reply::Array(catalogue().map(|(_, it)| it).collect()),
+            ("command", b"count", [_]) => count(catalogue().count()),
             ("command", b"docs", _) => error("COMMAND DOCS is not served"),
             ("command", b"info", [_, names @ ..]) => {
                 let find = |name: &Bytes| {
-                    COMMANDS.iter().find(|it| name.eq_ignore_ascii_case(it.name.as_bytes()))
+                    catalogue().find(|(it, _)| name.eq_ignore_ascii_case(it.as_bytes()))
                 };
                 Reply::Array(
                     names
                         .iter()
                         .take(1024)
-                        .map(|name| find(name).map_or(Reply::Nil, describe))
+                        .map(|name| find(name).map_or(Reply::Nil, |(_, it)| it))
                         .collect(),
                 )
             }
             ("config", b"get", [_, patterns @ ..]) if !patterns.is_empty() => {
                 let on_disk = if self.front.data.is_some() { "yes" } else { "no" };
                 let settings =
-                    [("save", ""), ("appendonly", on_disk), ("databases", "1")].into_iter();
+                    [("save", ""), ("appendonly", on_disk), ("databases", "16")].into_iter();
                 let wanted = settings.filter(|(name, _)| {
                     patterns.iter().any(|it| {
                         it.len() <= MAX_NAME_BYTES
@@ -241,19 +272,6 @@ impl Session {
     }
 }
 
-/// Its name, arity and flags, and the first, last and step of its keys.
-fn describe(spec: &Spec) -> Reply {
-    let (flag, keys) = match (spec.effect, spec.key_step as i64) {
-        (Effect::Session, _) => ("fast", [0, 0, 0]),
-        (Effect::Surveys, _) => ("readonly", [0, 0, 0]),
-        (effect, step) => (
-            if effect == Effect::Reads { "readonly" } else { "write" },
-            if step == 0 { [1, 1, 1] } else { [1, -1, step] },
-        ),
-    };
-    let start =
-        [bulk(spec.name), Reply::Integer(spec.arity), Reply::Set(vec![Reply::Status(flag)])];
-    Reply::Array(
-        start.into_iter().chain(keys.map(Reply::Integer)).chain([Reply::Set(Vec::new())]).collect(),
-    )
+fn not_authorised() -> Reply {
+    Reply::Error("NOAUTH Authentication required.".into())
 }

@@ -33,6 +33,10 @@ pub fn warnings(status: &Status) -> Vec<String> {
         rival
             .as_ref()
             .map(|peer| format!("it has been split from {peer} for longer than the grace period")),
+        status.rival_space.map(|_| "its ring's atomic keys were founded twice; see `chordal atomic groups`".into()),
+        (status.groups_leaderless > 0).then(|| {
+            format!("it knows of no leader in {} of its groups of atomic keys; see `chordal atomic groups`", status.groups_leaderless)
+        }),
     ];
     warnings.into_iter().flatten().collect()
 }

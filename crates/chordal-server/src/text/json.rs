@@ -3,6 +3,7 @@
 use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use chordal::atomic::{Group, State};
 use chordal::{Event, IdArc, Peer, Ring, Route, Status, TableEntry, TableKind};
 use serde_json::{Value, json};
 
@@ -83,13 +84,56 @@ pub fn status(status: &Status) -> Value {
         "unreachable": status.unreachable,
         "clock_error_ms": status.clock_error_ms,
         "rival": status.rival.as_ref().map(node),
+        "atomic": {
+            "space": status.space.map(space),
+            "rival_space": status.rival_space.map(space),
+            "groups": status.groups,
+            "led": status.groups_led,
+            "leaderless": status.groups_leaderless,
+        },
     })
 }
 
 pub fn arcs(arcs: &[IdArc]) -> Value {
-    arcs.iter()
-        .map(|arc| json!({ "after": arc.after.to_string(), "through": arc.through.to_string() }))
-        .collect()
+    arcs.iter().map(arc).collect()
+}
+
+fn arc(arc: &IdArc) -> Value {
+    json!({ "after": arc.after.to_string(), "through": arc.through.to_string() })
+}
+
+pub fn space(id: u64) -> String {
+    format!("{id:016x}")
+}
+
+pub fn groups(groups: &[Group]) -> Value {
+    let shown = |group: &Group| {
+        json!({
+            "space": space(group.space),
+            "arc": arc(&group.arc),
+            "generation": group.generation,
+            "voters": nodes(&group.voters),
+            "missing": nodes(&group.missing),
+            "leader": group.leader.as_ref().map(node),
+            "majority": group.has_majority,
+            "settled": group.is_settled,
+            "revision": group.revision,
+        })
+    };
+    groups.iter().map(shown).collect()
+}
+
+pub fn atomic_key(key: &[u8], state: &State) -> Value {
+    json!({
+        "key": from_bytes(key),
+        "value": state.value.as_deref().map(from_bytes),
+        "revision": state.revision,
+        "ttl_ms": state.time_to_live.map(|it| it.as_millis() as u64),
+    })
+}
+
+pub fn written(key: &[u8], applied: bool, revision: u64) -> Value {
+    json!({ "key": from_bytes(key), "applied": applied, "revision": revision })
 }
 
 pub fn route(route: &Route) -> Value {

@@ -76,7 +76,7 @@ impl World {
     }
 
     /// Reopens the arcs whose every copy was in memory or on a lost disk, as an operator would.
-    fn accept_loss(&mut self) -> oracle::Verdict {
+    pub fn accept_loss(&mut self) -> oracle::Verdict {
         let Some(keys) = self.episode.doomed_keys.take() else { return Ok(()) };
         self.note("accept-loss is run".into());
         keys.into_iter()

@@ -20,6 +20,14 @@ enum Step {
 }
 
 pub(super) fn play(world: &mut World) -> Result<(), Finding> {
+    harm(world)?;
+    world.mend();
+    world.work(0, 4000);
+    world.converge()
+}
+
+/// The faults of any one episode.
+pub(super) fn harm(world: &mut World) -> Result<(), Finding> {
     world.work(100, 2000);
     match world.sim.random().u8(..16) {
         0..6 => one_failure(world),
@@ -30,9 +38,7 @@ pub(super) fn play(world: &mut World) -> Result<(), Finding> {
         12..14 if world.settings.grace == SHORT_GRACE => long_absence(world),
         _ => storm(world),
     }
-    world.mend();
-    world.work(0, 4000);
-    world.converge()
+    Ok(())
 }
 
 /// One failure amid joins and leaves, which may take the ring down to one node.

@@ -168,6 +168,10 @@ impl World {
 
     fn cut_power(&mut self, host: HostId) {
         self.fault(format!("host {host} crashes"));
+        self.atomic.note_voter(&self.sim, host);
+        if !self.has_disk(host) {
+            self.atomic.note_loss(host);
+        }
         self.sim.crash(host);
         self.episode.gone.push((host, self.sim.now()));
         self.episode.down.push(host);
@@ -175,6 +179,7 @@ impl World {
 
     fn wipe(&mut self, host: HostId) {
         self.fault(format!("host {host} loses its disk"));
+        self.atomic.note_loss(host);
         self.sim.wipe(host);
         let is_replaced = self.one_in(2);
         self.episode.down.retain(|it| *it != host || is_replaced);

@@ -4,6 +4,7 @@
 //! faults end, the ring and its copies must converge, and every key is read once more. The
 //! checkers hold what the clients saw to the promises.
 
+pub mod atomic;
 mod ballast;
 mod catalogue;
 mod convergence;
@@ -41,7 +42,7 @@ pub struct Violation {
 
 /// Runs one seed.
 pub fn run(seed: u64) -> Result<Tally, Violation> {
-    let mut world = World::new(seed);
+    let mut world = World::new(seed, |_| {});
     let outcome =
         world.begin().and_then(|()| (0..EPISODES).try_for_each(|_| episodes::play(&mut world)));
     match outcome {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use chordal_core::{Config, Routing, Time};
 
 use super::Tally;
+use super::atomic;
 use super::ballast::Ballast;
 use super::catalogue::Catalogue;
 use super::history::{KEYS, describe, key_name, seconds};
@@ -19,12 +20,18 @@ const SMALL_SKEW_S: i64 = 2;
 pub(super) struct World {
     pub sim: Sim,
     pub clients: Clients,
+    /// If these are at work, the others are not.
+    pub atomic: atomic::Clients,
     pub watcher: Option<Watcher>,
     pub ballast: Ballast,
     /// The settings that all nodes share.
     pub settings: Config,
     /// A member that keeps its disk and its place throughout the episode, for others to join through.
     pub anchor: HostId,
+    /// How many nodes it begins with.
+    pub size: usize,
+    /// How many more of its nodes may be of a release without atomic keys.
+    pub old_nodes_to_come: usize,
     pub episode: Episode,
     pub tally: Tally,
     /// How many of each host's events have been looked at.
@@ -55,7 +62,8 @@ pub(super) struct Episode {
 }
 
 impl World {
-    pub fn new(seed: u64) -> World {
+    /// `prepare` may change what the seed has picked, before any node starts.
+    pub fn new(seed: u64, prepare: fn(&mut World)) -> World {
         let mut sim = Sim::new(seed);
         let random = sim.random();
         let size = if random.u8(..16) == 0 { random.usize(12..40) } else { random.usize(1..10) };
@@ -91,7 +99,10 @@ impl World {
             clients: Clients::new(Catalogue::new(members, bytes, page_entries)),
             ballast: Ballast::default(),
             settings,
+            atomic: atomic::Clients::default(),
             anchor: 0,
+            size,
+            old_nodes_to_come: 0,
             episode: Episode::default(),
             tally: Tally::default(),
             events_seen: Vec::new(),
@@ -103,6 +114,8 @@ impl World {
         }
         world.sim.network.refuses_connections = world.sim.random().bool();
         world.clients.history.stamp_spread = world.usual_spread();
+        prepare(&mut world);
+        let size = world.size;
         let (Config { routing, copies, min_copies, grace, .. }, (jitter, loss)) =
             (&world.settings, world.usual_network);
         world.note(format!(
@@ -127,7 +140,10 @@ impl World {
     pub fn work(&mut self, shortest_ms: u64, longest_ms: u64) {
         let end = self.sim.now() + self.between(shortest_ms, longest_ms);
         while self.sim.now() < end {
-            self.clients.ask_anything(&mut self.sim);
+            match self.atomic.are_at_work() {
+                true => self.atomic.ask_anything(&mut self.sim),
+                false => self.clients.ask_anything(&mut self.sim),
+            }
             // Squaring makes bursts, in which requests overlap.
             let gap = self.request_gap.mul_f64(3.0 * self.sim.random().f64().powi(2));
             self.sim.run_for(gap.min(end - self.sim.now()));
@@ -184,13 +200,19 @@ impl World {
     pub fn add_host(&mut self) -> HostId {
         let (settings, is_balanced) = (self.settings.clone(), self.is_balanced);
         let has_disk = self.sim.random().f64() >= self.memory_share || self.sim.host_count() == 0;
+        let is_old = self.old_nodes_to_come > 0 && self.sim.host_count() > 0 && self.one_in(2);
+        self.old_nodes_to_come -= usize::from(is_old);
         let host = self.sim.join(self.anchor, |config| {
             let Config { address, id, seeds, .. } = config.clone();
             let id = id.filter(|_| !is_balanced);
-            *config = Config { address, seeds, id, has_disk, ..settings };
+            *config =
+                Config { address, seeds, id, has_disk, knows_atomic_keys: !is_old, ..settings };
         });
         if !has_disk {
             self.note(format!("host {host} has no disk"));
+        }
+        if is_old {
+            self.note(format!("host {host} is of release 0.1.0"));
         }
         self.set_usual_clock(host);
         host

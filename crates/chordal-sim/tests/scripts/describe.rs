@@ -35,6 +35,7 @@ pub fn message(body: &Body) -> (String, String) {
         Body::Ring(chordal_ring::Message::Routing(it)) => (format!("{it:?}"), routing(it)),
         Body::Store(chordal_store::Message::Data(it)) => (format!("{it:?}"), data(it)),
         Body::Store(chordal_store::Message::Time(it)) => (format!("{it:?}"), String::new()),
+        Body::Atomic(it) => (format!("{it:?}"), String::new()),
     };
     (debug.chars().take_while(char::is_ascii_alphabetic).collect(), detail)
 }

@@ -10,6 +10,7 @@ const DELETED: u32 = u32::MAX;
 pub struct Batch {
     bytes: Vec<u8>,
     rows: usize,
+    must_sync: bool,
 }
 
 /// A key, and its value unless the row is deleted.
@@ -23,11 +24,11 @@ impl Batch {
             take_row(&mut rest)?;
             rows += 1;
         }
-        Some(Batch { bytes, rows })
+        Some(Batch { bytes, rows, must_sync: false })
     }
 
     pub(crate) fn with_capacity(bytes: usize) -> Batch {
-        Batch { bytes: Vec::with_capacity(bytes), rows: 0 }
+        Batch { bytes: Vec::with_capacity(bytes), ..Batch::default() }
     }
 
     /// Its encoding.
@@ -43,6 +44,15 @@ impl Batch {
     /// Whether it has no row.
     pub fn is_empty(&self) -> bool {
         self.rows == 0
+    }
+
+    /// Whether it must be synced before it is reported as written, even by a driver that defers syncs.
+    pub fn must_sync(&self) -> bool {
+        self.must_sync
+    }
+
+    pub(crate) fn demand_sync(&mut self) {
+        self.must_sync = true;
     }
 
     /// Its rows. Of two with one key, the later counts.

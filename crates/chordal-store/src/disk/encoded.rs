@@ -26,7 +26,7 @@ pub struct IdArc {
 
 /// An encoded [`chordal_ring::Peer`].
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Peer(chordal_ring::Peer);
+pub struct Peer(pub chordal_ring::Peer);
 
 impl From<chordal_ring::Id> for Id {
     fn from(id: chordal_ring::Id) -> Id {

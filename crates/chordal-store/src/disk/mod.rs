@@ -62,26 +62,31 @@ impl Disk {
         }
     }
 
+    /// The rows, with all that has been written to them.
+    pub fn into_storage(self) -> Box<dyn Storage> {
+        self.storage
+    }
+
     /// The row with this key.
     pub fn get<M: prost::Message + Default>(&self, key: &[u8]) -> Fallible<Option<M>> {
         Ok(self.storage.get(key)?.map(M::decode).transpose()?)
     }
 
     /// The same, as it is stored.
-    pub(crate) fn row(&self, key: &[u8]) -> Fallible<Option<Bytes>> {
+    pub fn row(&self, key: &[u8]) -> Fallible<Option<Bytes>> {
         self.storage.get(key)
     }
 
     /// What `look` makes of that row, unless it is not at hand.
     #[inline]
-    pub(crate) fn at_hand<T>(&self, key: &[u8], look: impl Fn(Option<&[u8]>) -> T) -> Option<T> {
+    pub fn at_hand<T>(&self, key: &[u8], look: impl Fn(Option<&[u8]>) -> T) -> Option<T> {
         let mut found = None;
         self.storage.visit_at_hand(key, &mut |row| found = Some(look(row)));
         found
     }
 
     /// The rows from `from` up to but not including `until`, with their keys.
-    pub(crate) fn scan<M: prost::Message + Default>(
+    pub fn scan<M: prost::Message + Default>(
         &self,
         from: &[u8],
         until: &[u8],
@@ -90,7 +95,7 @@ impl Disk {
     }
 
     /// The same, as they are stored.
-    pub(crate) fn rows(
+    pub fn rows(
         &self,
         from: &[u8],
         until: &[u8],
@@ -104,9 +109,25 @@ impl Disk {
     }
 
     /// Writes the row that `append` adds to the bytes that it is given.
-    pub(crate) fn put_with(&mut self, key: &[u8], append: impl FnOnce(&mut Vec<u8>)) {
+    pub fn put_with(&mut self, key: &[u8], append: impl FnOnce(&mut Vec<u8>)) {
         self.prefetching.remove(key);
         self.storage.set((key, Some(self.gathering.put_with(key, append))));
+    }
+
+    /// Writes a row that is known not to be there. If it is soon deleted, it leaves no trace.
+    pub fn put_new(&mut self, key: &[u8], row: &impl prost::Message) {
+        self.storage.keep_at_hand(key, None);
+        self.put(key, row);
+    }
+
+    /// The writes just made count as durable only once they are synced, whatever the driver's policy.
+    pub fn demand_sync(&mut self) {
+        self.gathering.demand_sync();
+    }
+
+    /// Whether there are writes that wait for the next batch.
+    pub fn is_gathering(&self) -> bool {
+        !self.gathering.is_empty()
     }
 
     /// Deletes a row.
@@ -117,14 +138,14 @@ impl Disk {
     }
 
     /// The writes just made leave this many fewer bytes of values.
-    pub(crate) fn note_garbage(&mut self, bytes: usize) {
+    pub fn note_garbage(&mut self, bytes: usize) {
         if bytes > 0 {
             self.storage.note_garbage(bytes);
         }
     }
 
     /// Whether the row can be read without waiting.
-    pub(crate) fn is_at_hand(&self, key: &[u8]) -> bool {
+    pub fn is_at_hand(&self, key: &[u8]) -> bool {
         self.storage.is_at_hand(key)
     }
 
@@ -133,7 +154,7 @@ impl Disk {
     }
 
     /// Has the driver read a row that is not at hand, and that it is not reading already.
-    pub(crate) fn prefetch(&mut self, key: Bytes) {
+    pub fn prefetch(&mut self, key: Bytes) {
         self.prefetching.insert(key.clone());
         self.to_prefetch.push(key);
     }
@@ -142,7 +163,8 @@ impl Disk {
         std::mem::take(&mut self.to_prefetch)
     }
 
-    pub(crate) fn prefetched(&mut self, key: &[u8], value: Option<Bytes>) {
+    /// The driver has read it.
+    pub fn prefetched(&mut self, key: &[u8], value: Option<Bytes>) {
         if self.prefetching.remove(key) {
             self.storage.keep_at_hand(key, value);
         }
@@ -154,7 +176,7 @@ impl Disk {
     }
 
     /// Has the driver [rehearse](rehearsal) these reads, unless all rows are at hand.
-    pub(crate) fn rehearse<T>(
+    pub fn rehearse<T>(
         &mut self,
         reads: impl FnOnce(&Disk) -> Fallible<T> + Send + 'static,
     ) -> Option<RehearsalId> {
@@ -170,7 +192,8 @@ impl Disk {
         self.rehearsals.ended(id);
     }
 
-    pub(crate) fn is_rehearsing(&self, id: RehearsalId) -> bool {
+    /// Whether that has yet to end.
+    pub fn is_rehearsing(&self, id: RehearsalId) -> bool {
         self.rehearsals.has(id)
     }
 
@@ -183,17 +206,17 @@ impl Disk {
     }
 
     /// Whether background work should pause.
-    pub(crate) fn is_busy(&self) -> bool {
+    pub fn is_busy(&self) -> bool {
         self.unsynced_bytes() > BUSY_BYTES
     }
 
     /// Whether all writing should.
-    pub(crate) fn is_overloaded(&self) -> bool {
+    pub fn is_overloaded(&self) -> bool {
         self.unsynced_bytes() > self.storage.max_unsynced_bytes()
     }
 
     /// Whether values of this size can be added to what is waiting for the disk.
-    pub(crate) fn has_room_for(&self, value_bytes: usize) -> bool {
+    pub fn has_room_for(&self, value_bytes: usize) -> bool {
         value_bytes == 0 || self.will_have_room_for(self.unsynced_bytes() + value_bytes)
     }
 
@@ -208,18 +231,19 @@ impl Disk {
     }
 
     /// The number of the batch after which all writes so far are durable.
-    pub(crate) fn last_batch(&self) -> u64 {
+    pub fn last_batch(&self) -> u64 {
         self.batches_synced
             + u64::from(self.syncing.is_some())
             + u64::from(!self.gathering.is_empty())
     }
 
-    pub(crate) fn has_synced(&self, batch: u64) -> bool {
+    /// Whether the batch with this number is durable.
+    pub fn has_synced(&self, batch: u64) -> bool {
         batch <= self.batches_synced
     }
 
     /// Why nothing can be written.
-    pub(crate) fn failure(&self) -> Option<&str> {
+    pub fn failure(&self) -> Option<&str> {
         match (&self.trouble, &self.failure) {
             (Some(DiskTrouble::Failing(why)), _) | (_, Some(StorageError(why))) => Some(why),
             _ => None,
@@ -227,12 +251,12 @@ impl Disk {
     }
 
     /// Why no value may be added.
-    pub(crate) fn lack_of_space(&self) -> Option<&str> {
+    pub fn lack_of_space(&self) -> Option<&str> {
         if let Some(DiskTrouble::Full(why)) = &self.trouble { Some(why) } else { None }
     }
 
     /// Why the last batch may never come back.
-    pub(crate) fn stall(&self) -> Option<&str> {
+    pub fn stall(&self) -> Option<&str> {
         self.syncing.as_ref().filter(|it| it.stalls_at.is_none()).map(|_| STALLED)
     }
 

@@ -419,6 +419,11 @@ impl Store {
         &mut self.replica.rows.disk
     }
 
+    /// Ends the store, and gives its disk back.
+    pub fn into_disk(self) -> Disk {
+        self.replica.rows.disk
+    }
+
     /// Whether it is no use to wait for a sync.
     pub fn is_disk_stuck(&self) -> bool {
         self.out.is_stuck_on(self.replica.disk())

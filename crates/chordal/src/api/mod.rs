@@ -1,6 +1,7 @@
 //! The async API. A [`Handle`](crate::Handle) makes calls, which a driver or a connection serves.
 
 pub(crate) mod archive;
+pub mod atomic;
 pub(crate) mod batches;
 pub(crate) mod builder;
 pub(crate) mod handle;

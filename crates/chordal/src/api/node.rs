@@ -58,7 +58,7 @@ impl Node {
     }
 
     /// Stops a node that will be back, and waits until its tasks, threads, port and directory
-    /// are all released.
+    /// are all released. The writes that it has taken get up to 1.5 s to end.
     /// Returns the error that it had already stopped with, if there is one.
     pub async fn stop(self) -> Result<(), Error> {
         drop(self.0.running);

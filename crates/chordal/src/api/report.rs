@@ -150,6 +150,16 @@ pub struct Status {
     pub unreachable: bool,
     /// Whether it keeps its data in memory, in a ring that has had a member with a disk.
     pub lacks_disk: bool,
+    /// The space of [atomic keys](crate::atomic) that it knows of, if they have been founded.
+    pub space: Option<u64>,
+    /// Another such space that it has met in its ring. See [`Atomic::forget`](crate::atomic::Atomic::forget).
+    pub rival_space: Option<u64>,
+    /// How many groups of atomic keys it has a copy of.
+    pub groups: usize,
+    /// How many of those it leads.
+    pub groups_led: usize,
+    /// In how many it knows of no leader. If that lasts, they have no majority.
+    pub groups_leaderless: usize,
 }
 
 /// A node in a routing table.
@@ -217,8 +227,8 @@ pub struct Member {
 }
 
 impl Ring {
-    /// Whether every member has just answered, their lists are right, and every key has all its
-    /// copies. It is then safe to stop the next node.
+    /// Whether every member has just answered, their lists are right, every key has all its
+    /// copies, and every group of atomic keys its voters and a leader. It is then safe to stop the next node.
     pub fn is_settled(&self) -> bool {
         self.unsettled.is_none()
     }
@@ -247,8 +257,10 @@ impl Status {
             rival,
             clock_error_ms,
             disk_error,
+            atomic,
             ..
         } = status;
+        let atomic = atomic.unwrap_or_default();
         Status {
             node: around.node,
             ring,
@@ -275,6 +287,11 @@ impl Status {
             disk_error,
             unreachable,
             lacks_disk,
+            space: atomic.space,
+            rival_space: atomic.rival_space,
+            groups: atomic.replicas.len(),
+            groups_led: atomic.replicas.iter().filter(|it| it.is_leader).count(),
+            groups_leaderless: atomic.replicas.iter().filter(|it| !it.has_leader).count(),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use chordal_commands::redis::reply::{self, Reply};
 use chordal_core::client::{Failure, FailureKind, Outcome};
 use chordal_core::limits::TooLarge;
 
@@ -21,11 +22,12 @@ pub enum ErrorKind {
     Refused,
     /// The ring could not be reached, or could not serve the request. Nothing was done.
     Unavailable,
-    /// A write was not acknowledged. It may still take effect, and it is safe to repeat.
+    /// A write was not acknowledged. It may still take effect. One to a set is safe to repeat, and
+    /// one to an [atomic key](crate::atomic) is not.
     OutcomeUnknown,
     /// A data directory is damaged or cannot be read. A node that was using it has stopped.
     Storage,
-    /// A stored value is not of the [type](crate::typed) that was asked for.
+    /// A stored value is not of the [type](crate::typed) that was asked for, or is no counter.
     WrongType,
 }
 
@@ -79,5 +81,18 @@ impl Error {
             ErrorKind::OutcomeUnknown | ErrorKind::Storage => FailureKind::Unknown,
         };
         kind.because(&*self.message)
+    }
+}
+
+#[doc(hidden)]
+impl From<Error> for Reply {
+    fn from(cause: Error) -> Reply {
+        match cause.kind() {
+            ErrorKind::Unavailable => Reply::Error(format!("UNAVAILABLE {cause}")),
+            ErrorKind::OutcomeUnknown => {
+                Reply::Error(format!("UNKNOWN {cause}; the write may still take effect"))
+            }
+            _ => reply::error(cause),
+        }
     }
 }

@@ -13,14 +13,17 @@ const LINGER: Duration = Duration::from_secs(1);
 pub(crate) struct Tasks {
     runtime: Handle,
     tracker: TaskTracker,
+    // A node stops in these three steps.
+    stop_wanted: CancellationToken,
+    closing: CancellationToken,
     stop: CancellationToken,
 }
 
 impl Tasks {
     /// They run on the current runtime, whichever thread spawns them.
     pub fn here() -> Tasks {
-        let (tracker, stop) = Default::default();
-        Tasks { runtime: Handle::current(), tracker, stop }
+        let (tracker, stop_wanted, closing, stop) = Default::default();
+        Tasks { runtime: Handle::current(), tracker, stop_wanted, closing, stop }
     }
 
     /// Runs `task` until the node stops.
@@ -45,16 +48,35 @@ impl Tasks {
         self.stop.run_until_cancelled(work).await
     }
 
-    pub async fn stopped(&self) {
-        self.stop.cancelled().await;
+    pub fn stop_on_drop(&self) -> DropGuard {
+        self.stop_wanted.clone().drop_guard()
     }
 
-    pub fn stop_on_drop(&self) -> DropGuard {
+    /// For the task that is to [finish](Self::finish) them, in case it never gets to.
+    pub fn cancel_on_drop(&self) -> DropGuard {
         self.stop.clone().drop_guard()
+    }
+
+    pub fn stop_wanted(&self) -> impl Future<Output = ()> + use<> {
+        self.stop_wanted.clone().cancelled_owned()
+    }
+
+    /// From now on, no more requests are read from connections.
+    pub fn turn_clients_away(&self) {
+        self.closing.cancel();
+    }
+
+    pub async fn closing(&self) {
+        self.closing.cancelled().await;
+    }
+
+    pub fn is_closing(&self) -> bool {
+        self.closing.is_cancelled()
     }
 
     /// Stops every task, and waits until they are gone.
     pub async fn finish(&self) {
+        self.closing.cancel();
         self.stop.cancel();
         self.tracker.close();
         self.tracker.wait().await;

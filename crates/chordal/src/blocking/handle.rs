@@ -20,9 +20,9 @@ use crate::{
 /// The blocking form of [`crate::Handle`], which describes each operation.
 #[derive(Clone, Debug)]
 pub struct Handle {
-    handle: crate::Handle,
+    pub(super) handle: crate::Handle,
     lifetime: Option<Lifetime>,
-    worker: Arc<Worker>,
+    pub(super) worker: Arc<Worker>,
 }
 
 /// The blocking form of [`crate::Lease`]. Dropping it waits until the value is removed.

@@ -11,6 +11,7 @@
 //! from it are dropped. So a call from inside an async runtime cannot deadlock, though it holds up
 //! that runtime's thread as any blocking call does.
 
+pub mod atomic;
 mod handle;
 mod node;
 mod worker;

@@ -24,7 +24,7 @@ use super::space::Space;
 const PATROL_PAUSE: Duration = Duration::from_secs(1);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
-/// When a node's writes reach its disk.
+/// When a node's writes reach its disk. Those of [atomic keys](crate::atomic) always do before they count.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum SyncPolicy {
@@ -213,19 +213,27 @@ impl Journal {
             self.checkpoint.wait()?;
         }
         self.check_room(batch)?;
-        let is_synced = self.policy == SyncPolicy::Always;
-        self.log.append(self.last_batch + 1, batch, is_synced).map_err(of_io)?;
+        let is_synced = self.policy == SyncPolicy::Always || batch.must_sync();
+        if let Err(error) = self.log.append(self.last_batch + 1, batch, is_synced) {
+            if is_synced && self.sync_at.is_some() {
+                self.open_hole(&error);
+            }
+            return Err(of_io(error));
+        }
         if !self.log.is_in_place() {
             return Err(gone());
         }
         self.last_batch += 1;
         self.logged_bytes += batch.as_bytes().len();
         self.backlog_bytes = self.backlog_bytes.saturating_add(Generation::cost_of(batch));
-        match self.policy {
-            SyncPolicy::Always => self.durable_sequence.record(self.last_batch),
-            SyncPolicy::Every(period) => {
-                self.sync_at = self.sync_at.or(Instant::now().checked_add(period))
+        self.sync_at = match self.policy {
+            SyncPolicy::Every(period) if !is_synced => {
+                self.sync_at.or(Instant::now().checked_add(period))
             }
+            _ => None,
+        };
+        if is_synced && self.hole == Hole::None {
+            self.durable_sequence.record(self.last_batch);
         }
         Ok(())
     }
@@ -295,12 +303,16 @@ impl Journal {
         self.reporter.raise_after(STALL_TIME, Ailment::StalledSync, stalled);
         let result = self.log.sync();
         if let Err(error) = &result {
-            self.hole = Hole::Open;
-            self.gauges.has_hole.store(true, Relaxed);
-            self.reporter.raise(Ailment::FailedSync, format!("a sync has failed: {error}"));
+            self.open_hole(error);
         }
         self.reporter.clear(Ailment::StalledSync);
         result
+    }
+
+    fn open_hole(&mut self, error: &std::io::Error) {
+        self.hole = Hole::Open;
+        self.gauges.has_hole.store(true, Relaxed);
+        self.reporter.raise(Ailment::FailedSync, format!("a sync has failed: {error}"));
     }
 }
 

@@ -55,6 +55,9 @@ use crate::{Error, ErrorKind};
 /// Enough to go through the rows once.
 const ONE_PASS_CACHE_BYTES: usize = 32 << 20;
 
+/// From the first key, up to but not including the second.
+pub(crate) type KeyRange = (&'static [u8], &'static [u8]);
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Settings {
     pub sync: SyncPolicy,
@@ -108,20 +111,41 @@ impl Disk {
             let (_, last_batch) =
                 DurableSequence::open(&directory.durable_sequence()).map_err(of_io)?;
             directory.upgrade().map_err(of_io)?;
-            replace_rows(&directory, last_batch, &Batch::default())
+            let aside = directory.make_aside().map_err(of_io)?;
+            prepare_rows(&directory, last_batch, &Batch::default(), std::iter::empty())?;
+            directory.swap_rows(&aside).map_err(of_io).map(|()| aside)
         };
         set_aside().map_err(|why| unreadable(path, &why))
     }
 
-    /// Starts again with only `rows`. Returns where the old ones are, if they were on a disk.
-    pub fn set_aside(self, rows: &Batch) -> Result<(Opened, Option<PathBuf>), Error> {
+    /// Starts again with only `rows`, and those of `storage` that are `kept`. Returns where the old
+    /// ones are, if they were on a disk.
+    pub fn set_aside(
+        self,
+        storage: Box<dyn Storage>,
+        mut rows: Batch,
+        kept: Option<KeyRange>,
+    ) -> Result<(Opened, Option<PathBuf>), Error> {
         let Writer::Thread(jobs, thread, settings) = self.writer else {
-            return Ok((Disk::in_memory(rows), None));
+            scan(&*storage, kept)
+                .flatten()
+                .for_each(|(key, value)| rows.push((&key, Some(&value))));
+            return Ok((Disk::in_memory(&rows), None));
         };
-        drop((self.prefetcher, jobs));
+        drop((storage, self.prefetcher, jobs));
         let start_over = || {
-            let (directory, last_batch) = thread.finish().ok_or_else(thread_ended)?;
-            let aside = replace_rows(&directory, last_batch, rows)?;
+            let (mut directory, last_batch) = thread.finish().ok_or_else(thread_ended)?;
+            let aside = directory.make_aside().map_err(of_io)?;
+            if kept.is_some() {
+                // Only what is durable may be kept, as after any restart.
+                let old = Recovered::from(directory, ONE_PASS_CACHE_BYTES)?;
+                let storage = old.storage(mpsc::channel().0);
+                prepare_rows(&old.directory, last_batch, &rows, scan(&*storage, kept))?;
+                directory = old.directory;
+            } else {
+                prepare_rows(&directory, last_batch, &rows, std::iter::empty())?;
+            }
+            directory.swap_rows(&aside).map_err(of_io)?;
             Ok((
                 Disk::start(Recovered::from(directory, settings.cache_bytes)?, settings)?,
                 Some(aside),
@@ -185,15 +209,31 @@ impl Disk {
     }
 }
 
-/// Returns the directory that the old ones are in.
-fn replace_rows(directory: &Directory, last_batch: u64, rows: &Batch) -> Fallible<PathBuf> {
-    let aside = directory.make_aside().map_err(of_io)?;
+/// Writes the tables that are to replace those of `directory`.
+fn prepare_rows(
+    directory: &Directory,
+    last_batch: u64,
+    rows: &Batch,
+    more: impl Iterator<Item = Fallible<(Bytes, Bytes)>>,
+) -> Fallible {
     let next = RowFiles::within(&directory.next_rows().map_err(of_io)?);
-    let mut sorted = Generation::default();
+    let (tables, mut sorted) =
+        (Tables::open(&next.tables, ONE_PASS_CACHE_BYTES)?, Generation::default());
     rows.rows().for_each(|row| sorted.set(row));
-    Tables::open(&next.tables, ONE_PASS_CACHE_BYTES)?.add(last_batch, sorted.rows())?;
-    directory.swap_rows(&aside).map_err(of_io)?;
-    Ok(aside)
+    for row in more {
+        row.map(|(key, value)| sorted.set((&key, Some(&value))))?;
+        if sorted.bytes > ONE_PASS_CACHE_BYTES {
+            tables.add(last_batch, std::mem::take(&mut sorted).rows())?;
+        }
+    }
+    tables.add(last_batch, sorted.rows())
+}
+
+fn scan(
+    storage: &dyn Storage,
+    range: Option<KeyRange>,
+) -> impl Iterator<Item = Fallible<(Bytes, Bytes)>> {
+    range.into_iter().flat_map(|(from, until)| storage.scan(from, until))
 }
 
 /// A directory that no node is using. It stays locked for as long as this lives.

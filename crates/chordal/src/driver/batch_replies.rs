@@ -1,6 +1,6 @@
 //! The callers that wait for the replies to a whole batch.
 
-use chordal_core::client::Brief;
+use chordal_core::client::{Brief, Operations};
 use chordal_core::{RequestId, Time};
 use foldhash::HashMap;
 use tokio::sync::oneshot;
@@ -24,6 +24,7 @@ pub(super) struct BatchReplies {
 
 struct Batch {
     began: Time,
+    is_write: bool,
     results: Briefs,
     missing: usize,
     bytes: usize,
@@ -31,18 +32,26 @@ struct Batch {
 }
 
 impl BatchReplies {
-    /// Names the first request of a batch of `count`.
+    /// Names the first request of a batch.
     pub fn expect(
         &mut self,
         now: Time,
-        count: usize,
+        operations: &Operations,
         caller: oneshot::Sender<Briefs>,
     ) -> RequestId {
         let first = FIRST_REQUEST + self.batches_taken * REQUESTS;
         self.batches_taken += 1;
+        let (count, is_write) = (operations.count(), matches!(operations, Operations::Changes(_)));
         let results = std::iter::repeat_with(|| None).take(count).collect();
-        self.batches.insert(first, Batch { began: now, results, missing: count, bytes: 0, caller });
+        self.batches.insert(
+            first,
+            Batch { began: now, is_write, results, missing: count, bytes: 0, caller },
+        );
         first
+    }
+
+    pub fn has_writes(&self) -> bool {
+        self.batches.values().any(|it| it.is_write)
     }
 
     pub fn is_for_a_batch(request: RequestId) -> bool {

@@ -5,9 +5,11 @@ use std::pin::pin;
 use std::time::Duration;
 
 use chordal_core::client::Operation;
-use chordal_core::{Batch, Destination, Event, Fault, Node, Now, Output};
+use chordal_core::{Batch, Destination, Event, Fault, Node, Now, Output, Time, atomic};
+use futures_util::FutureExt;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::DropGuard;
 
 use super::Life;
 use super::address::check_own_seed;
@@ -34,6 +36,9 @@ const CALLS_PER_READING: usize = 16;
 const BYTES_PER_READING: usize = 256 << 10;
 /// Between a damaged node's questions to its peers.
 const REFILL_PAUSE: Duration = Duration::from_secs(1);
+/// How long a node that is told to stop goes on with the writes that it has taken. One that waits for a lock ends within this.
+const STOP_TIME: Duration = Duration::from_millis(1500);
+const STOP_POLL: Duration = Duration::from_millis(5);
 
 type Turn = ControlFlow<Interruption>;
 
@@ -55,6 +60,7 @@ enum Input {
     Call(Call),
     Batch(BatchCall),
     Alarm,
+    Stop,
 }
 
 pub(super) struct Inputs {
@@ -87,6 +93,9 @@ pub(super) struct EventLoop {
     seeds: Seeds,
     refill: Refill,
     trouble: TroubleLog,
+    /// Present once the node has been told to stop.
+    stop_by: Option<Time>,
+    _tasks_alive: DropGuard,
 }
 
 impl EventLoop {
@@ -106,12 +115,14 @@ impl EventLoop {
             links,
             refill: Refill::new(health_check.clone(), &node_config.config),
             health_check,
+            _tasks_alive: tasks.cancel_on_drop(),
             tasks,
             life,
             owned,
             replies: Replies::default(),
             seeds: Seeds::new(&node_config.config),
             trouble: TroubleLog::default(),
+            stop_by: None,
         }
     }
 
@@ -122,37 +133,38 @@ impl EventLoop {
     }
 
     async fn run_machine(&mut self, mut state: NodeState, mut inputs: Inputs) -> Result<(), Error> {
-        let tasks = self.tasks.clone();
         let ending = loop {
             let NodeState { core, mut disk, node_config } = state;
             let loan = self.core.borrow(core);
-            let turns = tasks.until_stopped(self.turns(&mut disk, &node_config, &mut inputs)).await;
+            let turns = self.turns(&mut disk, &node_config, &mut inputs).await;
             let Some(core) = loan.end() else { return Ok(()) };
             state = NodeState { core, disk, node_config };
             self.replies = Replies::default();
             self.announce(None);
-            let (rows, cause) = match turns.and_then(ControlFlow::break_value) {
-                Some(Interruption::Retired(rows)) => {
-                    (rows, "was apart from its ring for longer than the grace period")
-                }
+            let (rows, kept, cause) = match turns.break_value() {
+                Some(Interruption::Retired(rows)) => (
+                    rows,
+                    Some(atomic::ROWS),
+                    "was apart from its ring for longer than the grace period",
+                ),
                 Some(Interruption::Damaged(error)) => {
                     self.refill.ask(&state.core, Duration::ZERO);
                     match self.refill.verdict().await {
-                        true => (state.core.identity(), refill::CAUSE),
+                        true => (state.core.identity(), None, refill::CAUSE),
                         false => break Err(error),
                     }
                 }
-                Some(Interruption::Refill) => (state.core.identity(), refill::CAUSE),
+                Some(Interruption::Refill) => (state.core.identity(), None, refill::CAUSE),
                 Some(Interruption::Ended(ending)) => break ending,
                 None => break Ok(()),
             };
             self.refill.cancel();
             self.trouble = TroubleLog::default();
-            state = blocking(move || state.start_over(&rows, cause)).await?;
+            state = blocking(move || state.start_over(rows, kept, cause)).await?;
         };
         drop(inputs);
         // The port closes first, so that peers need not wait for the disk to learn of the end.
-        tasks.finish().await;
+        self.tasks.finish().await;
         _ = tokio::task::spawn_blocking(move || drop(state)).await;
         ending
     }
@@ -164,9 +176,11 @@ impl EventLoop {
         inputs: &mut Inputs,
     ) -> Turn {
         let (mut alarm, shared) = (pin!(sleep_until(Instant::now())), self.core.clone());
+        let mut stop_wanted = pin!(self.tasks.stop_wanted().fuse());
         loop {
             let first = tokio::select! {
                 biased;
+                () = &mut stop_wanted => Input::Stop,
                 news = disk.news() => Input::Disk(news),
                 verdict = self.refill.verdict() => Input::Verdict(verdict),
                 Some(arrival) = inputs.control.recv() => Input::Arrival(arrival),
@@ -179,7 +193,9 @@ impl EventLoop {
                 Some(core) => {
                     self.take_from(core, node_config, std::iter::once(first))?;
                     self.finish_turn(core, disk, node_config, inputs)?;
+                    self.check_stopping(inputs)?;
                     core.deadline()
+                        .min(self.stop_by.map_or(Time::NEVER, |_| self.now.time + STOP_POLL))
                 }
                 None => return Turn::Break(Interruption::Ended(Ok(()))),
             };
@@ -209,6 +225,8 @@ impl EventLoop {
         self.take_from(core, node_config, drain(&mut inputs.calls).map(Input::Call))?;
         self.take_from(core, node_config, drain(&mut inputs.batches).map(Input::Batch))?;
         if core.deadline() <= self.now.time {
+            // A lifetime must not begin before the call that asks for it.
+            self.now = self.clock.now();
             core.tick(self.now);
             self.carry_out(core, node_config)?;
         }
@@ -256,6 +274,10 @@ impl EventLoop {
                 Input::Arrival(arrival) => self.arrived(core, node_config, arrival)?,
                 Input::Call(call) => self.called(core, call),
                 Input::Batch(call) => self.called_in_batch(core, call),
+                Input::Stop => {
+                    self.tasks.turn_clients_away();
+                    self.stop_by = Some(self.now.time + STOP_TIME);
+                }
                 Input::Verdict(false) | Input::Alarm => {}
             }
             self.carry_out(core, node_config)?;
@@ -264,6 +286,17 @@ impl EventLoop {
             }
         }
         Turn::Continue(())
+    }
+
+    fn check_stopping(&self, inputs: &Inputs) -> Turn {
+        let is_done =
+            || inputs.calls.is_empty() && inputs.batches.is_empty() && !self.replies.has_writes();
+        match self.stop_by {
+            Some(time) if time <= self.now.time || is_done() => {
+                Turn::Break(Interruption::Ended(Ok(())))
+            }
+            _ => Turn::Continue(()),
+        }
     }
 
     fn announce(&self, arc: Option<IdArc>) {
@@ -335,7 +368,12 @@ impl EventLoop {
         if call.reply.is_closed() {
             return;
         }
-        if let Operation::HealthCheck | Operation::AcceptLoss = call.operation {
+        if core.is_closed() {
+            self.tasks.turn_clients_away();
+        }
+        if let Operation::HealthCheck | Operation::AcceptLoss | Operation::Groups(_) =
+            call.operation
+        {
             return self.health_check.begin(&self.tasks, call);
         }
         let (waited, timeout) = self.time_gone_and_left(call.made_at, call.deadline);
@@ -347,7 +385,7 @@ impl EventLoop {
         let BatchCall { operations, made_at, deadline, reply } = call;
         if !reply.is_closed() {
             let (waited, timeout) = self.time_gone_and_left(made_at, deadline);
-            let first = self.replies.of_batches.expect(self.now.time, operations.count(), reply);
+            let first = self.replies.of_batches.expect(self.now.time, &operations, reply);
             core.request_all(self.now, waited, first, timeout, operations);
         }
     }
@@ -385,6 +423,7 @@ impl EventLoop {
             }
             Event::Dropped(peer) => tracing::info!("{me} has dropped its neighbour {peer}"),
             Event::Warning(warning) => tracing::warn!("{me}: {warning}"),
+            Event::Trace(_) => {}
             Event::Retired(rows) => return Turn::Break(Interruption::Retired(rows)),
             Event::Left => {
                 self.links.flush();

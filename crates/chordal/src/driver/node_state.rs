@@ -8,7 +8,7 @@ use chordal_core::{Batch, Config, Fault, Node};
 
 use super::refill;
 use crate::base::clock::Clock;
-use crate::disk::{self, Disk, Opened};
+use crate::disk::{self, Disk, KeyRange, Opened};
 use crate::net::Transport;
 use crate::{Error, ErrorKind, SyncPolicy};
 
@@ -58,11 +58,15 @@ impl NodeState {
         NodeState::assemble(node_config, opened)
     }
 
-    /// Sets the node's rows aside, and starts it again with only `rows`.
-    pub fn start_over(self, rows: &Batch, cause: &str) -> Result<NodeState, Error> {
+    /// Sets the node's rows aside, and starts it again with only `rows` and those that are `kept`.
+    pub fn start_over(
+        self,
+        rows: Batch,
+        kept: Option<KeyRange>,
+        cause: &str,
+    ) -> Result<NodeState, Error> {
         let me = self.core.peer().clone();
-        drop(self.core);
-        let (opened, aside) = self.disk.set_aside(rows)?;
+        let (opened, aside) = self.disk.set_aside(self.core.into_storage(), rows, kept)?;
         log_starting_over(&me, cause, aside);
         NodeState::assemble(self.node_config, opened)
     }

@@ -20,8 +20,9 @@ type Caller = oneshot::Sender<Outcome>;
 
 #[derive(Default)]
 pub(super) struct Replies {
-    /// Of reads and writes, with when each began.
-    of_data: HashMap<RequestId, (Time, Caller)>,
+    /// With when each began.
+    of_reads: HashMap<RequestId, (Time, Caller)>,
+    of_writes: HashMap<RequestId, (Time, Caller)>,
     /// Of all else, such as watches, which wait by design.
     others: HashMap<RequestId, Caller>,
     pub of_batches: BatchReplies,
@@ -34,8 +35,11 @@ impl Replies {
     pub fn expect(&mut self, now: Time, call: Call) -> (RequestId, Operation) {
         self.last_request += 1;
         match call.operation {
-            Operation::Change(_) | Operation::Renew(_) | Operation::Get(_) | Operation::Scan(_) => {
-                self.of_data.insert(self.last_request, (now, call.reply));
+            ref it if it.is_write() => {
+                _ = self.of_writes.insert(self.last_request, (now, call.reply))
+            }
+            ref it if it.is_read() && !it.is_watch() => {
+                _ = self.of_reads.insert(self.last_request, (now, call.reply))
             }
             _ => _ = self.others.insert(self.last_request, call.reply),
         }
@@ -46,10 +50,16 @@ impl Replies {
         if BatchReplies::is_for_a_batch(request) {
             return self.of_batches.send(request, brief_of(outcome));
         }
-        let of_data = self.of_data.remove(&request).map(|(_, caller)| caller);
-        if let Some(caller) = of_data.or_else(|| self.others.remove(&request)) {
+        let of_data = self.of_writes.remove(&request).or_else(|| self.of_reads.remove(&request));
+        if let Some(caller) =
+            of_data.map(|(_, caller)| caller).or_else(|| self.others.remove(&request))
+        {
             _ = caller.send(outcome);
         }
+    }
+
+    pub fn has_writes(&self) -> bool {
+        !self.of_writes.is_empty() || self.of_batches.has_writes()
     }
 
     /// The slow reads and writes whose callers have gone.
@@ -59,9 +69,7 @@ impl Replies {
         }
         self.next_look = now + LOOK_EVERY;
         let is_slow = |began: Time| now - began > SLOW_REQUEST;
-        let gone = self
-            .of_data
-            .iter()
+        let gone = (self.of_reads.iter().chain(&self.of_writes))
             .filter(|(_, (began, caller))| is_slow(*began) && caller.is_closed());
         gone.map(|(request, _)| *request).chain(self.of_batches.abandoned(is_slow)).collect()
     }

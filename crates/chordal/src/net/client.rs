@@ -1,7 +1,8 @@
 //! A remote client's connection: many calls in flight on one stream, to one address after another.
 //!
 //! When a node dies or falls silent, questions go to the next. Writes that were in flight do not:
-//! a node that wakes may yet carry one out, over a later write that counted on it being done.
+//! a node that wakes may yet carry one out, over a later write that counted on it being done. But a node
+//! that is stopped or leaves says farewell, and then all that it has not answered goes to the next.
 
 use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -45,11 +46,12 @@ struct Owed {
     calls: HashMap<u64, Sent>,
     last_id: u64,
     silent_beats: usize,
+    has_said_farewell: bool,
 }
 
 struct Sent {
-    /// Present if it is safe to put to another node.
-    question: Option<Operation>,
+    /// Absent if it is meant for this node alone.
+    operation: Option<Operation>,
     bytes: usize,
     deadline: Instant,
     reply: oneshot::Sender<Outcome>,
@@ -68,7 +70,7 @@ async fn run(transport: Transport, mut addresses: Vec<String>, mut calls: mpsc::
                     return;
                 };
                 tracing::debug!("lost the connection to the node: {error}");
-                backlog = lock(&owed).take_questions();
+                backlog = lock(&owed).take_repeatable();
                 addresses.rotate_left(1);
                 sleep(RECONNECT_PAUSE).await;
             }
@@ -128,8 +130,12 @@ async fn converse(
         std::task::Poll::Pending => requests.poll_next_unpin(cx),
     });
     let replies = async {
-        let mut replies = incoming.messages();
+        let mut replies = incoming.messages::<Reply>();
         while let Some(reply) = replies.try_next().await? {
+            if reply.is_farewell() {
+                lock(owed).has_said_farewell = true;
+                break;
+            }
             lock(owed).settle(reply);
         }
         Err(io::ErrorKind::UnexpectedEof.into())
@@ -163,9 +169,11 @@ impl Owed {
         self.last_id += 1;
         let timeout_ms = call.time_left().as_millis() as u64;
         let Call { operation, deadline, reply, .. } = call;
-        let question = operation.is_question().then(|| operation.clone());
-        self.calls
-            .insert(self.last_id, Sent { question, bytes: operation.size(), deadline, reply });
+        let kept = (operation.is_question() || operation.is_write()).then(|| operation.clone());
+        self.calls.insert(
+            self.last_id,
+            Sent { operation: kept, bytes: operation.size(), deadline, reply },
+        );
         Request { id: self.last_id, timeout_ms, operation: Some(operation.into()) }
     }
 
@@ -187,9 +195,10 @@ impl Owed {
     }
 
     /// The callers of all the rest learn that the outcome is unknown.
-    fn take_questions(&mut self) -> Vec<Call> {
-        let call = |Sent { question, deadline, reply, .. }| {
-            Some(Call { operation: question?, made_at: Instant::now(), deadline, reply })
+    fn take_repeatable(&mut self) -> Vec<Call> {
+        let call = |Sent { operation, deadline, reply, .. }| {
+            let operation = operation.filter(|it| it.is_question() || self.has_said_farewell)?;
+            Some(Call { operation, made_at: Instant::now(), deadline, reply })
         };
         self.calls
             .drain()

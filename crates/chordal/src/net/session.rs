@@ -4,6 +4,7 @@
 use std::io;
 use std::time::{Duration, Instant};
 
+use chordal_core::atomic::{Job, MAX_WRITE_BYTES};
 use chordal_core::client::Operation;
 use chordal_core::limits::{MAX_KEY_BYTES, MAX_WATCHES};
 use chordal_core::wire::client as wire;
@@ -15,6 +16,7 @@ use super::Presence;
 use super::frames::{Incoming, Outgoing};
 use super::roster::Seat;
 use crate::Error;
+use crate::base::batch_call::MAX_BATCH;
 use crate::base::budget::{Budget, Permit};
 use crate::base::call::{Caller, deadline_in};
 use crate::base::tasks::Tasks;
@@ -73,16 +75,28 @@ pub(super) async fn run(
             Ok((answer(caller, request, admission, presence, reply_budget).await, permit).0)
         })
     };
-    let requests = incoming.messages().take_until(tasks.stopped());
-    let answering = requests
-        .and_then(admit)
-        .try_buffer_unordered(REQUESTS_IN_FLIGHT + MAX_WATCHES)
-        .boxed()
-        .try_for_each(move |reply| {
-            std::future::ready(replies.send(reply).map_err(|_| io::Error::other("it is closed")))
-        });
+    let requests = incoming.messages().take_until(tasks.closing());
+    let mut answers =
+        requests.and_then(admit).try_buffer_unordered(REQUESTS_IN_FLIGHT + MAX_WATCHES).boxed();
+    let answering = async move {
+        let queue = |reply| replies.send(reply).map_err(|_| io::Error::other("it is closed"));
+        while let Some(answer) = answers.try_next().await? {
+            // What a stopping node could not do, the client may take to another.
+            if !(is_unavailable(&answer.0) && tasks.is_closing()) {
+                queue(answer)?;
+            }
+        }
+        let farewell = wire::Reply { is_farewell: Some(true), ..Default::default() };
+        if tasks.is_closing() { queue((farewell, reply_budget.take(0).await)) } else { Ok(()) }
+    };
     let sending = stream::poll_fn(|cx| unsent.poll_recv(cx)).map(|(reply, _budget)| Ok(reply));
-    tokio::try_join!(answering, sending.forward(outgoing)).map(drop)
+    tokio::try_join!(answering, sending.forward(outgoing))?;
+    // Closing with input unread would reset the connection, and the farewell might be lost.
+    incoming.messages().try_for_each(|()| std::future::ready(Ok(()))).await
+}
+
+fn is_unavailable(reply: &wire::Reply) -> bool {
+    matches!(&reply.outcome, Some(Outcome::Failure(it)) if it.kind() == wire::failure::Kind::Unavailable)
 }
 
 /// A client gives up by hanging up, or by letting the request's timeout pass.
@@ -119,6 +133,9 @@ async fn answer(
         };
         let result = match (operation, &admission) {
             (_, Err(refusal)) => Err(refusal.clone()),
+            (Some(Operation::Jobs(jobs)), _) if !results_fit_a_frame(&jobs) => {
+                Err(Error::refused("the results of these jobs might not fit one reply"))
+            }
             (Some(operation), Ok(())) => match presence.filter(|_| operation.is_write()) {
                 Some(presence) => presence.attend(caller.call(operation, deadline)).await,
                 None => caller.call(operation, deadline).await,
@@ -126,12 +143,12 @@ async fn answer(
             (None, Ok(())) => Err(unknown()),
         };
         let outcome = result.unwrap_or_else(|error| error.to_wire());
-        wire::Reply { id: request.id, outcome: Some(outcome.into()) }
+        wire::Reply { id: request.id, outcome: Some(outcome.into()), is_farewell: None }
     };
     let again = request
         .operation
         .as_ref()
-        .filter(|operation| operation.is_read() || operation.is_watch())
+        .filter(|operation| operation.is_read() || matches!(operation, Operation::Watch(_)))
         .cloned();
     let reply = ask(request.operation).await;
     let bytes = prost::Message::encoded_len(&reply) + OVERHEAD_BYTES;
@@ -148,4 +165,9 @@ async fn answer(
         }
         None => (reply, budget.take(bytes).await),
     }
+}
+
+fn results_fit_a_frame(jobs: &[Job]) -> bool {
+    let bytes = jobs.iter().map(|job| u64::from(job.max_result_bytes));
+    jobs.len() <= MAX_BATCH && bytes.sum::<u64>() <= MAX_WRITE_BYTES as u64
 }

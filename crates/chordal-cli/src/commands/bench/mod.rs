@@ -1,5 +1,6 @@
 //! `chordal bench`: keeps a number of requests in flight, and reports how many end and how soon.
 
+mod space;
 mod tally;
 
 use std::cell::{Cell, RefCell};
@@ -14,6 +15,7 @@ use rand::rngs::SmallRng;
 use rand::{Rng, RngExt, SeedableRng};
 use rand_distr::Zipf;
 
+use self::space::Space;
 use self::tally::Tally;
 use crate::args::{Client, Copies};
 use crate::output::{print, progress};
@@ -29,6 +31,12 @@ pub struct Bench {
     /// How many requests to keep in flight, spread over all of --node
     #[arg(long, value_name = "N", default_value_t = 64, value_parser = value_parser!(u32).range(1..=100_000))]
     concurrency: u32,
+    /// Put this many requests in each call; --concurrency then counts calls
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=10_000))]
+    batch: u32,
+    /// Use atomic keys, and not the sets
+    #[arg(long, conflicts_with = "consistency")]
+    atomic: bool,
     /// The size of each value
     #[arg(long, value_name = "BYTES", default_value_t = 100, value_parser = value_parser!(u64).range(..=MAX_VALUE_BYTES as u64))]
     value_size: u64,
@@ -66,21 +74,25 @@ pub struct Bench {
 struct Load<'a> {
     settings: &'a Bench,
     /// One for each node.
-    handles: Vec<Handle>,
+    spaces: Vec<Space>,
     zipf: Option<Zipf<f64>>,
     random: RefCell<SmallRng>,
 }
 
 impl Bench {
     pub fn has_too_much_in_flight(&self) -> bool {
-        u64::from(self.concurrency) * self.value_size > MAX_BYTES_IN_FLIGHT
+        u64::from(self.concurrency) * u64::from(self.batch) * self.value_size > MAX_BYTES_IN_FLIGHT
     }
 }
 
 pub async fn run(settings: Bench) -> Result<()> {
     let handles = settings.client.handle_for_each_node()?.into_iter();
+    let space_of = |handle: Handle| match settings.atomic {
+        true => Space::Atomic(handle.atomic()),
+        false => Space::Sets(handle.with_consistency(settings.consistency.into())),
+    };
     let load = Load {
-        handles: handles.map(|it| it.with_consistency(settings.consistency.into())).collect(),
+        spaces: handles.map(space_of).collect(),
         zipf: settings
             .zipf
             .map(|exponent| Zipf::new(settings.keys as f64, exponent))
@@ -89,16 +101,15 @@ pub async fn run(settings: Bench) -> Result<()> {
         settings: &settings,
     };
     // Connects, and finds a wrong address or an overlong prefix before anything is written.
-    try_join_all(load.handles.iter().map(|handle| handle.get(load.key(0)))).await?;
+    try_join_all(load.spaces.iter().map(|space| space.get(load.key(0)))).await?;
     if !settings.no_fill {
-        let fill = async |handle: &Handle, key| handle.set(key, load.value()).await;
+        let fill = async |space: &Space, key| space.set(key, load.value()).await;
         load.for_each_key("writing the keys", fill).await?;
     }
     let tally = load.measure().await?;
     print(if settings.client.json { tally.json().to_string() } else { tally.table() })?;
     if !settings.keep && !settings.no_fill {
-        load.for_each_key("deleting the keys", async |handle, key| handle.delete(key).await)
-            .await?;
+        load.for_each_key("deleting the keys", async |space, key| space.delete(key).await).await?;
     }
     match tally.first_failure {
         Some(error) => bail!("{} requests failed, the first because {error}", tally.failed),
@@ -108,52 +119,68 @@ pub async fn run(settings: Bench) -> Result<()> {
 
 impl Load<'_> {
     async fn measure(&self) -> Result<Tally> {
-        let Bench { concurrency, reads, duration, requests, .. } = *self.settings;
+        let Bench { concurrency, batch, reads, duration, requests, .. } = *self.settings;
         let (tally, begun, started) = (RefCell::new(Tally::new()?), Cell::new(0), Instant::now());
-        let goes_on = |now: Instant| match requests {
-            Some(requests) => begun.replace(begun.get() + 1) < requests,
-            None => now - started < duration,
+        let batch = u64::from(batch);
+        let next_count = |now: Instant| match requests {
+            Some(requests) => {
+                requests.saturating_sub(begun.replace(begun.get() + batch)).min(batch)
+            }
+            None if now - started < duration => batch,
+            None => 0,
         };
-        let client = async |handle: &Handle| {
+        let client = async |space: &Space| {
             let mut asked = Instant::now();
-            while goes_on(asked) {
-                let (key, is_read) = (self.draw_key(), self.random.borrow_mut().random_bool(reads));
-                let result = if is_read {
-                    let values = handle.get(key).await;
-                    values.map(|values| {
-                        tally.borrow_mut().empty_reads += u64::from(values.is_empty())
-                    })
-                } else {
-                    handle.set(key, self.value()).await.map(drop)
-                };
-                let answered = Instant::now();
-                tally.borrow_mut().count(is_read, result.map(|()| answered - asked));
+            while let count @ 1.. = next_count(asked) {
+                let is_read = self.random.borrow_mut().random_bool(reads);
+                let results = self.call(space, is_read, count).await;
+                let (answered, mut tally) = (Instant::now(), tally.borrow_mut());
+                for result in results {
+                    tally.empty_reads += u64::from(result == Ok(false));
+                    tally.count(is_read, result.map(|_| answered - asked));
+                }
                 asked = answered;
             }
         };
         let spinner = progress(None).with_message("measuring");
         spinner.enable_steady_tick(Duration::from_millis(200));
-        let clients = self.handles.iter().cycle().take(concurrency as usize).map(client);
+        let clients = self.spaces.iter().cycle().take(concurrency as usize).map(client);
         FuturesUnordered::from_iter(clients).count().await;
         Ok(Tally { elapsed: started.elapsed(), ..tally.into_inner() })
+    }
+
+    /// Each result says whether its key has a value.
+    async fn call(
+        &self,
+        space: &Space,
+        is_read: bool,
+        count: u64,
+    ) -> Vec<Result<bool, chordal::Error>> {
+        let keys = (0..count).map(|_| self.draw_key());
+        match (is_read, self.settings.batch) {
+            (true, 1) => vec![space.get(self.draw_key()).await],
+            (false, 1) => vec![space.set(self.draw_key(), self.value()).await.map(|()| true)],
+            (true, _) => space.get_many(keys).await,
+            (false, _) => space.set_many(keys.map(|key| (key, self.value()))).await,
+        }
     }
 
     async fn for_each_key<T>(
         &self,
         chore: &'static str,
-        work: impl AsyncFn(&Handle, String) -> Result<T, chordal::Error>,
+        work: impl AsyncFn(&Space, String) -> Result<T, chordal::Error>,
     ) -> Result<()> {
         let Bench { keys, value_size, .. } = *self.settings;
         let (bar, next) = (progress(Some(keys)).with_message(chore), Cell::new(0));
-        let worker = async |handle: &Handle| {
+        let worker = async |space: &Space| {
             while next.get() < keys {
-                work(handle, self.key(next.replace(next.get() + 1))).await?;
+                work(space, self.key(next.replace(next.get() + 1))).await?;
                 bar.inc(1);
             }
             Ok::<_, chordal::Error>(())
         };
         let at_once = (CHORE_BYTES / value_size.max(1)).min(CHORES_AT_ONCE) as usize;
-        let workers = self.handles.iter().cycle().take(at_once).map(worker);
+        let workers = self.spaces.iter().cycle().take(at_once).map(worker);
         try_join_all(workers).await.map(drop).context(chore)
     }
 

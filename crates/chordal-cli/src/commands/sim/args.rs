@@ -33,6 +33,9 @@ pub struct Faults {
     /// The seeds to run: from the first up to, not including, the last; or just one
     #[arg(long, value_name = "A..B", default_value = "0..1000", value_parser = seeds)]
     pub seeds: Range<u64>,
+    /// Check the promises of atomic keys, and not those of the sets
+    #[arg(long)]
+    pub atomic: bool,
     /// Report in JSON
     #[arg(long)]
     pub json: bool,

@@ -1,6 +1,7 @@
 //! `chordal sim faults`.
 
 use std::collections::BTreeMap;
+use std::ops::Add;
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
@@ -16,20 +17,41 @@ use chordal_server::text::json::Line;
 /// No more seeds are begun once this many have failed.
 const MAX_FAILURES: usize = 20;
 
+/// What has come of a range of seeds.
+struct Runs<T, V> {
+    seeds: u64,
+    seconds: f64,
+    tally: T,
+    failures: BTreeMap<u64, V>,
+}
+
 pub fn run(args: &Faults) -> Result<()> {
+    let failures = if args.atomic { of_atomic_keys(args)? } else { of_sets(args)? };
+    ensure!(failures == 0, "{} broke a promise", count(failures as u64, "seed"));
+    Ok(())
+}
+
+fn run_seeds<T: Default + Add<Output = T> + Send, V: Send>(
+    args: &Faults,
+    run: fn(u64) -> Result<T, V>,
+) -> Runs<T, V> {
     let (started, bar) = (Instant::now(), progress(Some(args.seeds.end - args.seeds.start)));
     let failures = Mutex::new(BTreeMap::new());
     let failures = || failures.lock().unwrap_or_else(PoisonError::into_inner);
     let run_one = |seed| {
-        let outcome = faults::run(seed).map_err(|violation| failures().insert(seed, violation));
+        let outcome = run(seed).map_err(|violation| failures().insert(seed, violation));
         bar.inc(1);
         outcome.unwrap_or_default()
     };
     let seeds = args.seeds.clone().take_while(|_| failures().len() < MAX_FAILURES);
-    let tally = seeds.par_bridge().map(run_one).reduce(Tally::default, |a, b| a + b);
-    let (seeds, seconds, failures) = (bar.position(), started.elapsed().as_secs_f64(), failures());
-    drop(bar);
+    let tally = seeds.par_bridge().map(run_one).reduce(T::default, |a, b| a + b);
+    let failures = std::mem::take(&mut *failures());
+    Runs { seeds: bar.position(), seconds: started.elapsed().as_secs_f64(), tally, failures }
+}
 
+/// Reports, and returns how many seeds have failed.
+fn of_sets(args: &Faults) -> Result<usize> {
+    let Runs { seeds, seconds, tally, failures } = run_seeds(args, faults::run);
     if args.json {
         print(Line(json!({
             "seeds": seeds,
@@ -45,8 +67,61 @@ pub fn run(args: &Faults) -> Result<()> {
     } else {
         print(report(seeds, seconds, tally, &failures))?;
     }
-    ensure!(failures.is_empty(), "{} broke a promise", count(failures.len() as u64, "seed"));
-    Ok(())
+    Ok(failures.len())
+}
+
+fn of_atomic_keys(args: &Faults) -> Result<usize> {
+    let Runs { seeds, seconds, tally, failures } = run_seeds(args, faults::atomic::run);
+    let faults::atomic::Tally {
+        faults,
+        answered,
+        undone,
+        unknown,
+        elections,
+        moves,
+        splits,
+        expiries,
+        forced,
+        foundings,
+    } = tally;
+    if args.json {
+        let failed = failures
+            .iter()
+            .map(|(seed, it)| json!({ "seed": seed, "what": it.what, "trace": it.trace }));
+        print(Line(json!({
+            "seeds": seeds,
+            "failures": failed.collect::<Value>(),
+            "faults": faults,
+            "answered": answered,
+            "undone": undone,
+            "unchecked": unknown,
+            "elections": elections,
+            "moves": moves,
+            "splits": splits,
+            "expiries": expiries,
+            "forced": forced,
+            "foundings": foundings,
+            "seconds": seconds,
+        })))?;
+    } else if let Some((first, violation)) = failures.first_key_value() {
+        let others: String = failures
+            .iter()
+            .skip(1)
+            .map(|(seed, it)| format!("seed {seed}: {}\n", it.what))
+            .collect();
+        print(format_args!(
+            "seed {first}: {violation}\n{others}Repeat one with: chordal sim faults --atomic --seeds {first}"
+        ))?;
+    } else {
+        print(format_args!(
+            "{} kept every promise of atomic keys, in {seconds:.1} s\n\
+             went through: {faults} faults, {elections} elections, {moves} moves, {splits} splits, {expiries} expiries, {foundings} foundings by seeds\n\
+             checked: {answered} answers, and {undone} failures that promised that nothing was done\n\
+             not checked: {unknown} requests with an unknown outcome or on a key just forced, and the writes lost by {forced} forced groups",
+            count(seeds, "seed")
+        ))?;
+    }
+    Ok(failures.len())
 }
 
 fn failure_json((seed, violation): (&u64, &Violation)) -> Value {

@@ -7,7 +7,7 @@ pub struct Request {
     pub timeout_ms: u64,
     #[prost(
         oneof = "request::Operation",
-        tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18"
+        tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26"
     )]
     pub operation: ::core::option::Option<request::Operation>,
 }
@@ -47,13 +47,34 @@ pub mod request {
         Gets(super::Gets),
         #[prost(message, tag = "18")]
         Changes(super::ManyChanges),
+        #[prost(message, tag = "19")]
+        Jobs(super::Jobs),
+        #[prost(message, tag = "20")]
+        ListGroups(()),
+        #[prost(message, tag = "21")]
+        Init(()),
+        #[prost(message, tag = "22")]
+        Force(()),
+        #[prost(message, tag = "23")]
+        Forget(super::Forget),
+        #[prost(message, tag = "24")]
+        Found(()),
+        #[prost(message, tag = "25")]
+        Rescue(::chordal_atomic::Rescue),
+        #[prost(fixed64, tag = "26")]
+        DropSpace(u64),
     }
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Reply {
     #[prost(uint64, required, tag = "1")]
     pub id: u64,
-    #[prost(oneof = "reply::Outcome", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12")]
+    #[prost(bool, optional, tag = "15")]
+    pub is_farewell: ::core::option::Option<bool>,
+    #[prost(
+        oneof = "reply::Outcome",
+        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14"
+    )]
     pub outcome: ::core::option::Option<reply::Outcome>,
 }
 /// Nested message and enum types in `Reply`.
@@ -82,7 +103,49 @@ pub mod reply {
         Page(super::super::store::Page),
         #[prost(message, tag = "12")]
         Briefs(super::Briefs),
+        #[prost(message, tag = "13")]
+        JobResults(super::JobResults),
+        #[prost(message, tag = "14")]
+        Standings(super::Standings),
     }
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct Jobs {
+    #[prost(message, repeated, tag = "1")]
+    pub jobs: ::prost::alloc::vec::Vec<::chordal_atomic::Job>,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct JobResults {
+    #[prost(message, repeated, tag = "1")]
+    pub each: ::prost::alloc::vec::Vec<job_results::Each>,
+}
+/// Nested message and enum types in `JobResults`.
+pub mod job_results {
+    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+    pub struct Each {
+        #[prost(oneof = "each::Result", tags = "1, 2")]
+        pub result: ::core::option::Option<each::Result>,
+    }
+    /// Nested message and enum types in `Each`.
+    pub mod each {
+        #[derive(Clone, PartialEq, Eq, Hash, ::prost::Oneof)]
+        pub enum Result {
+            #[prost(message, tag = "1")]
+            Failure(super::super::Failure),
+            #[prost(bytes, tag = "2")]
+            Done(::prost::bytes::Bytes),
+        }
+    }
+}
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Forget {
+    #[prost(fixed64, optional, tag = "1")]
+    pub space: ::core::option::Option<u64>,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct Standings {
+    #[prost(message, repeated, tag = "1")]
+    pub standings: ::prost::alloc::vec::Vec<::chordal_atomic::Standing>,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Gets {
@@ -359,6 +422,8 @@ pub struct Status {
     pub is_unreachable: ::core::option::Option<bool>,
     #[prost(bool, optional, tag = "11")]
     pub lacks_disk: ::core::option::Option<bool>,
+    #[prost(message, optional, tag = "12")]
+    pub atomic: ::core::option::Option<::chordal_atomic::Status>,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct RoutingStatus {

@@ -27,7 +27,7 @@ pub struct Message {
     pub badge: ::core::option::Option<u32>,
     #[prost(message, optional, boxed, tag = "15")]
     pub relay: ::core::option::Option<::prost::alloc::boxed::Box<Relay>>,
-    #[prost(oneof = "message::Layer", tags = "1, 2, 3, 4")]
+    #[prost(oneof = "message::Layer", tags = "1, 2, 3, 4, 5")]
     pub layer: ::core::option::Option<message::Layer>,
 }
 /// Nested message and enum types in `Message`.
@@ -42,6 +42,8 @@ pub mod message {
         Store(::prost::alloc::boxed::Box<super::super::store::Message>),
         #[prost(message, tag = "4")]
         Time(::prost::alloc::boxed::Box<super::super::time::Message>),
+        #[prost(message, tag = "5")]
+        Atomic(::prost::alloc::boxed::Box<::chordal_atomic::Message>),
     }
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]

@@ -1,5 +1,7 @@
 //! What the sorted ids dictate, and checks of the nodes against it. No node can see any of this.
 
+mod groups;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -7,6 +9,7 @@ use bytes::Bytes;
 use chordal_core::client::TableKind;
 use chordal_core::{Head, Id, Node, Peer, Routing, Storage};
 
+pub use self::groups::{Groups, groups};
 use crate::{HostId, Sim};
 
 /// How long a ring gets to come right.

@@ -1,5 +1,7 @@
 //! The visits of a health check: the node calls on every member as a client would. The core judges.
 
+mod groups;
+
 use std::time::Duration;
 
 use chordal_core::client::{Members, Operation, Outcome, Status};
@@ -51,6 +53,9 @@ impl HealthCheck {
                 Operation::AcceptLoss => {
                     health_check.accept_loss(deadline).await.map(Outcome::Reopened)
                 }
+                Operation::Groups(command) => {
+                    health_check.groups(command, deadline).await.map(Outcome::Standings)
+                }
                 _ => health_check.members(deadline).await.map(Outcome::Members),
             }
         };
@@ -71,7 +76,7 @@ impl HealthCheck {
                 let caller = self.caller_for(&me, &status.around.node);
                 arcs.extend(call!(caller, Operation::Reopen, deadline => Reopened)?);
             }
-            match roll.judge() {
+            match roll.judge_sets() {
                 Ok(()) => break,
                 Err(why) if Instant::now() + LOSS_POLL * 4 >= deadline => {
                     return Err(Error::unavailable(format!(

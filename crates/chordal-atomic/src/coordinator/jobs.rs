@@ -1,0 +1,132 @@
+//! The jobs that a coordinator has taken, and the requests that they are parts of.
+
+use std::collections::{BTreeSet, HashMap};
+
+use chordal_ring::{Rng, Time};
+use chordal_store::client::{FailureKind, RequestId};
+use foldhash::fast::FixedState;
+
+use crate::model::answer::Number;
+use crate::protocol::outbox::Outbox;
+use crate::{Job, JobResult, Output, Span};
+
+pub(super) struct Jobs {
+    open: HashMap<Number, Open, FixedState>,
+    requests: HashMap<RequestId, Gathering, FixedState>,
+    last_number: Number,
+}
+
+pub(super) struct Open {
+    pub job: Job,
+    request: RequestId,
+    place: usize,
+    pub deadline: Time,
+    /// When to look at it again.
+    pub due: Time,
+    pub times_due: u32,
+    pub is_queued: bool,
+    pub was_sent: bool,
+}
+
+struct Gathering {
+    results: Vec<JobResult>,
+    missing: usize,
+}
+
+impl Jobs {
+    /// Numbers start at random, so that a late answer to a node's last run matches no job of this one.
+    pub fn new(random: &mut Rng) -> Jobs {
+        let (open, requests) = Default::default();
+        Jobs { open, requests, last_number: random.u64(..1 << 62) }
+    }
+
+    pub fn take_number(&mut self) -> Number {
+        self.last_number += 1;
+        self.last_number
+    }
+
+    /// Returns their numbers.
+    pub fn add(
+        &mut self,
+        request: RequestId,
+        deadline: Time,
+        jobs: Vec<Job>,
+    ) -> std::ops::Range<Number> {
+        let (first, count) = (self.last_number + 1, jobs.len());
+        self.requests.insert(request, Gathering { results: vec![Ok(None); count], missing: count });
+        for (place, job) in jobs.into_iter().enumerate() {
+            let open = Open {
+                job,
+                request,
+                place,
+                deadline,
+                due: deadline,
+                times_due: 0,
+                is_queued: true,
+                was_sent: false,
+            };
+            let number = self.take_number();
+            self.open.insert(number, open);
+        }
+        first..first + count as u64
+    }
+
+    pub fn get(&self, number: Number) -> Option<&Open> {
+        self.open.get(&number)
+    }
+
+    pub fn get_mut(&mut self, number: Number) -> Option<&mut Open> {
+        self.open.get_mut(&number)
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Open> {
+        self.open.values()
+    }
+
+    /// The numbers of those that pass `test`, in order.
+    pub fn select(&self, test: impl Fn(&Open) -> bool) -> Vec<Number> {
+        let mut numbers =
+            Vec::from_iter(self.open.iter().filter(|(_, it)| test(it)).map(|(number, _)| *number));
+        numbers.sort_unstable();
+        numbers
+    }
+
+    pub fn within(&self, span: Span) -> Vec<Number> {
+        self.select(|it| span.contains(it.job.position))
+    }
+
+    pub fn finish(&mut self, out: &mut Outbox, number: Number, result: JobResult) {
+        let Some(Open { request, place, .. }) = self.open.remove(&number) else { return };
+        let Some(gathering) = self.requests.get_mut(&request) else { return };
+        gathering.results[place] = result;
+        gathering.missing -= 1;
+        if gathering.missing == 0 {
+            let results = self.requests.remove(&request).map(|it| it.results).unwrap_or_default();
+            out.outputs.push_back(Output::Reply(request, results));
+        }
+    }
+
+    /// A write that has ever been sent may yet take effect.
+    pub fn fail(&mut self, out: &mut Outbox, number: Number, kind: FailureKind, why: &str) {
+        let may_run = self.get(number).is_some_and(|it| it.job.is_write && it.was_sent);
+        self.finish(
+            out,
+            number,
+            Err(if may_run { FailureKind::Unknown } else { kind }.because(why)),
+        );
+    }
+
+    pub fn abandon(&mut self, out: &mut Outbox, requests: &BTreeSet<RequestId>) {
+        for number in self.select(|it| requests.contains(&it.request)) {
+            self.fail(out, number, FailureKind::Unavailable, "its client has gone");
+        }
+    }
+
+    /// Gives back the memory of a burst, since going through the jobs takes as long as there is room for.
+    pub fn shrink(&mut self) {
+        if self.open.capacity() > 16 * self.open.len().max(256) {
+            self.open.shrink_to(4 * self.open.len());
+            self.requests.shrink_to(4 * self.requests.len());
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! Rows on the store's disk, so that one sync serves the sets and every group.
+
+pub(crate) mod garbage;
+pub(crate) mod identity;
+pub(crate) mod layout;
+pub(crate) mod scan;

@@ -1,0 +1,317 @@
+//! Serving requests. Only the leader runs a program, on its rows and its unapplied entries, and it logs
+//! the effects with the answer. A write that changes nothing is logged too, or a repeat of it might.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use chordal_commands::{Ending, Expiry, View};
+use chordal_ring::Time;
+use chordal_store::{Disk, Fallible};
+
+use super::draft::Draft;
+use super::evaluation::{Effects, Evaluation};
+use super::parked::{Asker, Parked, Task};
+use super::replies::{Replies, Reply};
+use crate::disk::layout::{self, Shelf};
+use crate::model::answer::{self, Number, Verdict};
+use crate::model::entry::Index;
+use crate::model::group::majority_of;
+use crate::model::row;
+use crate::model::sessions::{Recall, Receipts};
+use crate::protocol::env::Env;
+use crate::protocol::messages::{Declined, Kind, Request, unpack_jobs};
+use crate::protocol::outbox::Outbox;
+use crate::raft::Raft;
+use crate::{Evaluated, GroupId, Trace};
+
+/// With this much uncommitted, writes are dropped, and their coordinators ask again.
+const MAX_UNCOMMITTED_BYTES: usize = 32 << 20;
+/// A job whose rows have been dropped from the cache this often reads them itself.
+const MAX_COLD_RUNS: u32 = 4;
+/// The longest that a job blocks. Its client asks again, which shows that it is still there.
+const MAX_WAIT: Duration = Duration::from_secs(10);
+
+pub(super) struct Service {
+    pub draft: Draft,
+    shelf: Shelf,
+    parked: Parked,
+    replies: Replies,
+    effects: Effects,
+    result: Vec<u8>,
+}
+
+/// The answers to some jobs of one asker.
+#[derive(Default)]
+struct Answered {
+    writes: Vec<u8>,
+    numbers: Option<(Number, Number)>,
+    /// All that are not logged.
+    reads: Vec<u8>,
+    seen: Index,
+}
+
+impl Service {
+    pub fn new(draft: Draft, shelf: Shelf) -> Service {
+        let effects = Effects::new(draft.rows.hasher());
+        let (parked, replies, result) = Default::default();
+        Service { draft, shelf, parked, replies, effects, result }
+    }
+
+    /// After a seal, its successors would miss the write.
+    pub fn is_open(&self, raft: &Raft) -> bool {
+        !self.draft.is_sealed && raft.followers().is_some_and(|it| !it.is_handing_over())
+    }
+
+    pub fn serve(
+        &mut self,
+        env: &Env,
+        out: &mut Outbox,
+        disk: &Disk,
+        raft: &mut Raft,
+        from: crate::VoterId,
+        request: Request,
+    ) -> Fallible {
+        raft.wake(env, out);
+        if let Some(number) = request.opens {
+            let (session, mut answers) = (self.draft.open_session(env), Vec::new());
+            answer::pack(&mut answers, number, Verdict::Opened, &session.to_be_bytes());
+            self.replies.push(Reply {
+                to: from,
+                index: self.draft.index,
+                round: 0,
+                answers: answers.into(),
+            });
+        }
+        let vouches = request.own_term == Some(raft.term())
+            && from != env.me
+            && raft.group.has(from)
+            && majority_of(raft.group.voters.len()) <= 2;
+        let asker = Asker {
+            voter: from,
+            session: request.session,
+            lowest_open: request.lowest_open,
+            vouches,
+        };
+        let span = raft.group.id.span;
+        let jobs = unpack_jobs(request.jobs).filter(|(_, job)| span.contains(job.position));
+        let tasks = jobs.map(|(number, job)| {
+            let blocks_until = env.now + Duration::from_millis(job.wait_ms.into()).min(MAX_WAIT);
+            Task { number, job, blocks_until, cold_runs: 0 }
+        });
+        self.run_all(env, out, disk, raft, asker, tasks)
+    }
+
+    pub fn row_came(&mut self, name: &Bytes) {
+        self.parked.wake(name);
+    }
+
+    /// Runs the jobs that need wait no longer.
+    pub fn resume(
+        &mut self,
+        env: &Env,
+        out: &mut Outbox,
+        disk: &Disk,
+        raft: &mut Raft,
+    ) -> Fallible {
+        while self.is_open(raft) && self.parked.deadline() <= env.now {
+            for (asker, task) in self.parked.take_ready(env.now) {
+                self.run_all(env, out, disk, raft, asker, std::iter::once(task))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Deletes rows whose deadline has passed. Nothing may have been written over them.
+    pub fn expire(&mut self, env: &Env, out: &mut Outbox, raft: &mut Raft, names: Vec<Bytes>) {
+        self.effects.reset();
+        self.effects.expired.extend(names.into_iter().map(|name| (name, ())));
+        self.log_effects(env, out, raft, None);
+        self.draft.propose(env, raft);
+    }
+
+    pub fn release(&mut self, out: &mut Outbox, raft: &Raft) {
+        self.replies.release(out, raft);
+    }
+
+    pub fn deadline(&self, raft: &Raft) -> Time {
+        if self.is_open(raft) { self.parked.deadline() } else { Time::NEVER }
+    }
+
+    /// Tells all who wait to look elsewhere.
+    pub fn close(self, env: &Env, out: &mut Outbox, group: GroupId) {
+        let mut askers = self.replies.recipients();
+        askers.extend(self.parked.askers());
+        for asker in askers {
+            out.send(asker, Kind::Declined(Declined { group, voter: env.me }));
+        }
+    }
+
+    fn run_all(
+        &mut self,
+        env: &Env,
+        out: &mut Outbox,
+        disk: &Disk,
+        raft: &mut Raft,
+        asker: Asker,
+        tasks: impl Iterator<Item = Task>,
+    ) -> Fallible {
+        let mut answered = Answered::default();
+        let uncommitted = raft.log.bytes_between(raft.commit(), raft.log.last_index());
+        let takes_writes = env.room.takes_writes() && uncommitted < MAX_UNCOMMITTED_BYTES;
+        for task in tasks {
+            let recall = match task.job.is_write {
+                true => self.draft.sessions.recall(asker.session, task.number),
+                false => Recall::New,
+            };
+            match recall {
+                _ if self.replies.are_many() => {}
+                Recall::New if task.job.is_write && !takes_writes => {}
+                Recall::New => self.run(env, out, disk, raft, (asker, task), &mut answered)?,
+                Recall::Answered(it) => {
+                    answer::pack(&mut answered.reads, it.number, it.verdict, &it.result);
+                    answered.seen = self.draft.last_index();
+                }
+                Recall::Forgotten => {
+                    answer::pack(&mut answered.reads, task.number, Verdict::Forgotten, &[])
+                }
+            }
+            if self.draft.is_full(answered.writes.len() + answered.reads.len()) {
+                self.conclude(env, raft, asker, std::mem::take(&mut answered));
+                self.draft.propose(env, raft);
+            }
+        }
+        self.conclude(env, raft, asker, answered);
+        Ok(())
+    }
+
+    fn run(
+        &mut self,
+        env: &Env,
+        out: &mut Outbox,
+        disk: &Disk,
+        raft: &Raft,
+        (asker, task): (Asker, Task),
+        answered: &mut Answered,
+    ) -> Fallible {
+        let verdict = self.evaluate(env, disk, raft, &task);
+        self.effects.failure.take().map_or(Ok(()), Err)?;
+        if let Some(key) = self.effects.cold.last() {
+            let (name, cold_runs) = (layout::name_in(key), task.cold_runs + 1);
+            out.cold_rows.append(&mut self.effects.cold);
+            self.parked.add(name, Time::NEVER, asker, Task { cold_runs, ..task });
+            return Ok(());
+        }
+        if verdict != Some(Verdict::Done) {
+            self.effects.drop_rows();
+            self.result.clear();
+        }
+        let has_expiries = !self.effects.expired.is_empty();
+        let write = verdict.filter(|_| task.job.is_write).map(|it| (&task.job.program, it));
+        self.log_effects(env, out, raft, write);
+        match verdict {
+            None => self.block(asker, task),
+            Some(verdict) if task.job.is_write => {
+                answer::pack(&mut answered.writes, task.number, verdict, &self.result);
+                let (first, last) = answered.numbers.unwrap_or((task.number, task.number));
+                answered.numbers = Some((first.min(task.number), last.max(task.number)));
+            }
+            Some(verdict) => {
+                answer::pack(&mut answered.reads, task.number, verdict, &self.result);
+                let seen = if has_expiries { self.draft.index } else { self.effects.seen };
+                answered.seen = answered.seen.max(seen);
+            }
+        }
+        Ok(())
+    }
+
+    /// Leaves the effects and the result in `self`. There is no verdict if the program blocks.
+    fn evaluate(&mut self, env: &Env, disk: &Disk, raft: &Raft, task: &Task) -> Option<Verdict> {
+        let job = &task.job;
+        self.effects.reset();
+        self.result.clear();
+        self.result.shrink_to(64 << 10);
+        if job.is_write && raft.group.voters.len() < env.config.min_voters {
+            return Some(Verdict::TooFewVoters);
+        }
+        let mut view = Evaluation {
+            disk,
+            shelf: self.shelf,
+            pending: &self.draft.rows,
+            job,
+            revision: self.draft.next_revision(),
+            now: Expiry { deadline_ms: self.draft.clock_ms(env), wall_ms: env.wall_ms },
+            may_block: env.now < task.blocks_until,
+            may_wait_for_disk: task.cold_runs >= MAX_COLD_RUNS,
+            effects: &mut self.effects,
+        };
+        let ending = chordal_commands::run(&job.program, &mut view, &mut self.result);
+        let has_room = || raft.followers().is_some_and(|it| it.have_room(env));
+        Some(match ending {
+            Ending::Blocked => return None,
+            Ending::Unreadable => Verdict::Unreadable,
+            _ if view.is_over_limit(&self.result) => Verdict::TooLarge,
+            _ if !job.is_write && !self.effects.rows.is_empty() => Verdict::Unreadable,
+            _ if self.effects.adds_values && !has_room() => Verdict::Full,
+            Ending::Done => Verdict::Done,
+        })
+    }
+
+    fn log_effects(
+        &mut self,
+        env: &Env,
+        out: &mut Outbox,
+        raft: &Raft,
+        write: Option<(&Bytes, Verdict)>,
+    ) {
+        let Effects { expired, rows, .. } = &mut self.effects;
+        if env.timing().traces && (write.is_some() || !expired.is_empty()) {
+            let result = |verdict| (verdict == Verdict::Done).then(|| self.result.clone().into());
+            out.trace(Trace::Evaluated(Evaluated {
+                entry: (raft.group.id, self.draft.index, raft.term()),
+                expired: expired.keys().map(row::key_in).collect(),
+                write: write.map(|(program, verdict)| (program.clone(), result(verdict))),
+                revision: self.draft.next_revision(),
+            }));
+        }
+        if !expired.is_empty() || !rows.is_empty() {
+            let all = expired.drain(..).map(|(name, ())| (name, None)).chain(rows.drain(..));
+            self.draft.write(all.inspect(|(name, _)| self.parked.wake(name)));
+        }
+    }
+
+    fn block(&mut self, asker: Asker, mut task: Task) {
+        let (name, deadline_ms) = self.effects.last_read.take().unwrap_or_default();
+        let expires_at = deadline_ms.map_or(Time::NEVER, |it| self.draft.time_after(it));
+        // It may be here for long, and must not keep the buffer of a connection in memory.
+        (task.job.program, task.cold_runs) = (Bytes::copy_from_slice(&task.job.program), 0);
+        self.parked.add(
+            Bytes::copy_from_slice(&name),
+            task.blocks_until.min(expires_at),
+            asker,
+            task,
+        );
+    }
+
+    fn conclude(&mut self, env: &Env, raft: &mut Raft, asker: Asker, answered: Answered) {
+        let Asker { voter: to, session, lowest_open, vouches } = asker;
+        if let Some((first, last)) = answered.numbers {
+            let answers = Bytes::from(answered.writes);
+            self.replies.push(Reply {
+                to,
+                index: self.draft.index,
+                round: 0,
+                answers: answers.clone(),
+            });
+            self.draft.add_receipts(env, Receipts { session, lowest_open, first, last, answers });
+        }
+        if let Some(followers) = raft.followers_mut().filter(|_| !answered.reads.is_empty()) {
+            let round = if vouches { 0 } else { followers.want_round() };
+            self.replies.push(Reply {
+                to,
+                index: answered.seen,
+                round,
+                answers: answered.reads.into(),
+            });
+        }
+    }
+}

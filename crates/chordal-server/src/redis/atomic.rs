@@ -1,0 +1,257 @@
+//! Commands on atomic keys. Those of a pipeline that have one tag travel as one job, and so keep their
+//! order. A command such as MGET, whose keys have several tags, is taken apart key by key.
+
+use std::ops::Range;
+
+use bytes::{Buf, Bytes};
+use chordal::serving::{Job, MAX_BATCH, position_of, run_alone, run_together};
+use chordal::{Handle, MAX_KEY_BYTES};
+use chordal_commands::number;
+use chordal_commands::redis::reply::{Answer, Reply, error};
+use chordal_commands::redis::{Command, Merge, Program, take_reply};
+use chordal_commands::transaction::DATABASE;
+use foldhash::{HashMap, HashMapExt};
+
+use super::room::Room;
+
+/// What a command takes in a program, beyond its words.
+const FRAMING_BYTES: usize = 32;
+
+/// Commands on their way to the ring, and then their replies.
+pub struct Wave<'a, W> {
+    database: u8,
+    is_resp3: bool,
+    parts: Vec<Part<'a, W>>,
+    /// The parts of each command, unless it is refused.
+    commands: Vec<Answer<Range<usize>>>,
+    drafts: Vec<Draft>,
+    by_position: HashMap<u64, usize>,
+    /// For each draft, the replies that have not been taken. There are none if they would have been too large.
+    results: Vec<Answer<Option<Bytes>>>,
+}
+
+/// A command, or that command for one of its keys.
+struct Part<'a, W> {
+    command: &'static Command,
+    args: &'a [W],
+    draft: usize,
+}
+
+struct Draft {
+    position: u64,
+    program: Program,
+    is_write: bool,
+}
+
+impl<'a, W: AsRef<[u8]>> Wave<'a, W> {
+    pub fn new(
+        database: u8,
+        is_resp3: bool,
+        commands: impl Iterator<Item = (&'static Command, &'a [W])>,
+    ) -> Self {
+        let count = commands.size_hint().0;
+        let mut wave = Wave {
+            database,
+            is_resp3,
+            parts: Vec::with_capacity(count),
+            commands: Vec::with_capacity(count),
+            drafts: Vec::with_capacity(count),
+            by_position: HashMap::with_capacity(count),
+            results: Vec::new(),
+        };
+        for (command, args) in commands {
+            let first = wave.parts.len();
+            let added = wave.add(command, args);
+            wave.commands.push(added.map(|()| first..wave.parts.len()));
+        }
+        wave
+    }
+
+    pub fn has_writes(&self) -> bool {
+        self.drafts.iter().any(|it| it.is_write)
+    }
+
+    pub fn has_one_tag(&self) -> bool {
+        self.drafts.len() <= 1
+    }
+
+    /// About what the replies that are at hand will take.
+    pub fn result_bytes(&self) -> usize {
+        self.results.iter().flatten().flatten().map(Bytes::len).sum::<usize>().min(64 << 10)
+    }
+
+    /// Why the first command that cannot run is refused.
+    pub fn refusal(&self) -> Option<Reply> {
+        self.commands.iter().find_map(|it| it.clone().err())
+    }
+
+    /// Runs the jobs side by side. One whose replies would be too large waits for [`Self::reply`].
+    pub async fn run(&mut self, ring: &Handle) -> Result<(), Reply> {
+        let (mut jobs, room) = (self.drafts.drain(..).map(Draft::into_job), Room::for_one_reply());
+        while jobs.len() > 0 {
+            let results = run_together(ring, jobs.by_ref().take(MAX_BATCH).collect()).await;
+            self.results.extend(results.into_iter().map(|result| match result? {
+                Some(replies) => room.take(&replies).map(|()| Some(replies)),
+                None => Ok(None),
+            }));
+        }
+        Ok(())
+    }
+
+    /// Like [`Self::run`], but each tag's commands take effect together or not at all.
+    pub async fn run_whole(&mut self, ring: &Handle) -> Result<(), Reply> {
+        let room = Room::for_one_reply();
+        for draft in self.drafts.drain(..) {
+            let replies = run_alone(ring, draft.into_job()).await;
+            let replies = replies.map_err(|why| {
+                if self.results.is_empty() { why.into() } else { partly_done(why.into()) }
+            })?;
+            room.take(&replies)?;
+            self.results.push(Ok(Some(replies)));
+        }
+        Ok(())
+    }
+
+    /// The reply to the command in this place, if it is at hand. They must be taken in order.
+    pub fn reply_at_hand(&mut self, place: usize) -> Option<Answer> {
+        match &self.commands[place] {
+            Ok(parts) if parts.len() == 1 => match &mut self.results[self.parts[parts.start].draft]
+            {
+                Ok(replies) => replies.as_mut().map(next_reply),
+                Err(failure) => Some(Err(failure.clone())),
+            },
+            Ok(_) => None,
+            Err(refusal) => Some(Err(refusal.clone())),
+        }
+    }
+
+    /// The same for any command. If its job has done nothing for lack of room, it now runs alone.
+    pub async fn reply(&mut self, ring: &Handle, place: usize) -> Answer {
+        let (parts, room) = (&self.parts[self.commands[place].clone()?], Room::for_one_reply());
+        let mut retries = HashMap::<usize, Draft>::new();
+        for part in parts.iter().filter(|it| matches!(self.results[it.draft], Ok(None))) {
+            retries
+                .entry(part.draft)
+                .or_insert_with(|| self.draft_for(part.command, part.args))
+                .push(part);
+        }
+        let mut retried = HashMap::new();
+        for (index, draft) in retries {
+            room.take(&[])?;
+            let replies = run_alone(ring, draft.into_job()).await.map_err(Reply::from);
+            retried.insert(index, replies.and_then(|it| room.take(&it).map(|()| Some(it))));
+        }
+        let replies = parts.iter().map(|part| {
+            match retried.get_mut(&part.draft).unwrap_or(&mut self.results[part.draft]) {
+                Ok(replies) => next_reply(replies.get_or_insert_default()),
+                Err(failure) => Err(failure.clone()),
+            }
+        });
+        merge(parts[0].command, replies.collect())
+    }
+
+    fn add(&mut self, command: &'static Command, args: &'a [W]) -> Answer<()> {
+        if command.keys.of(args).any(|key| key.as_ref().len() > MAX_KEY_BYTES) {
+            return Err(error(format_args!("the key is over the limit of {MAX_KEY_BYTES} bytes")));
+        }
+        let mut tags = command.keys.of(args).map(|key| chordal_commands::tag_of(key.as_ref()));
+        let first = tags.next();
+        if self.database != DATABASE || tags.all(|tag| Some(tag) == first) {
+            self.add_part(command, args);
+        } else if command.merge.is_some() {
+            args.chunks(command.keys.step()).for_each(|args| self.add_part(command, args));
+        } else {
+            return Err(across_tags());
+        }
+        Ok(())
+    }
+
+    fn add_part(&mut self, command: &'static Command, args: &'a [W]) {
+        let draft = match self.drafts.len() {
+            1 if self.database != DATABASE => 0,
+            next => {
+                let draft = self.draft_for(command, args);
+                *self.by_position.entry(draft.position).or_insert_with(|| {
+                    self.drafts.push(draft);
+                    next
+                })
+            }
+        };
+        let part = Part { command, args, draft };
+        self.drafts[draft].push(&part);
+        self.parts.push(part);
+    }
+
+    fn draft_for(&self, command: &Command, args: &[W]) -> Draft {
+        let bytes = FRAMING_BYTES
+            + command.name.len()
+            + args.iter().map(|it| it.as_ref().len()).sum::<usize>();
+        let position = position_of(self.database, args.first().map_or(&[], AsRef::as_ref));
+        Draft {
+            position,
+            program: Program::new(self.database, self.is_resp3, bytes),
+            is_write: false,
+        }
+    }
+}
+
+impl Draft {
+    fn push(&mut self, part: &Part<impl AsRef<[u8]>>) {
+        self.program.push(part.command.name, part.args);
+        self.is_write |= part.command.is_write;
+    }
+
+    fn into_job(self) -> Job {
+        Job::new(self.position, self.program.into_bytes(), self.is_write)
+    }
+}
+
+pub fn across_tags() -> Reply {
+    Reply::Error("CROSSSLOT Keys in request don't have one {tag}; give them one, or use database 2; nothing was done".into())
+}
+
+fn next_reply(replies: &mut Bytes) -> Answer {
+    take_reply(replies)
+        .map(Reply::Encoded)
+        .ok_or_else(|| error("the key's leader has answered another question"))
+}
+
+/// The reply to a command, from those to its parts.
+fn merge(command: &Command, mut replies: Vec<Answer>) -> Answer {
+    let has_failed = |answer: &Answer| answer.as_ref().map_or(true, Reply::is_error);
+    if let Some(place) = replies.iter().position(has_failed) {
+        let is_partly_done = command.is_write && replies.len() > 1;
+        let (Ok(failure) | Err(failure)) = replies.swap_remove(place);
+        return Err(if is_partly_done { partly_done(failure) } else { failure });
+    }
+    let is_whole = replies.len() == 1;
+    let mut encoded = replies
+        .into_iter()
+        .flatten()
+        .filter_map(|it| if let Reply::Encoded(bytes) = it { Some(bytes) } else { None });
+    Ok(match command.merge.filter(|_| !is_whole) {
+        Some(Merge::Join) => {
+            Reply::Array(encoded.map(|it| Reply::Encoded(without_first_line(it))).collect())
+        }
+        Some(Merge::Sum) => {
+            Reply::Integer(encoded.filter_map(|it| number(it.get(1..)?.trim_ascii_end())).sum())
+        }
+        Some(Merge::Same) | None => encoded.next().map_or(Reply::Nil, Reply::Encoded),
+    })
+}
+
+/// UNAVAILABLE would promise that nothing was done.
+fn partly_done(failure: Reply) -> Reply {
+    match failure {
+        Reply::Error(text) => {
+            let cause = text.split_once(' ').map_or("", |(_, cause)| cause);
+            Reply::Error(format!("UNKNOWN {cause}; the keys of other tags may have been written"))
+        }
+        other => other,
+    }
+}
+
+fn without_first_line(mut reply: Bytes) -> Bytes {
+    reply.advance(reply.iter().position(|byte| *byte == b'\n').map_or(0, |end| end + 1));
+    reply
+}

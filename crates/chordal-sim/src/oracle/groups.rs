@@ -1,0 +1,84 @@
+//! What the running nodes hold of the atomic keys, and whether that is as the ring dictates.
+
+use std::fmt;
+
+use chordal_core::Peer;
+use chordal_core::atomic::{Census, Standing, Status};
+
+use super::{Truth, Verdict};
+use crate::Sim;
+
+/// The status of every running node that has atomic keys in its release.
+pub struct Groups(Vec<(Peer, Status)>);
+
+/// Looks into every node, without a message.
+pub fn groups(sim: &Sim) -> Groups {
+    let nodes = Truth::of(sim).0.into_iter();
+    Groups(
+        nodes.filter_map(|(peer, host)| Some((peer, sim.node(host)?.atomic_status()?))).collect(),
+    )
+}
+
+impl Groups {
+    /// What a health check would make of them.
+    pub fn census(&self) -> Census<'_> {
+        Census::of(self.0.iter().map(|(peer, status)| (peer, status)))
+    }
+
+    /// Every span, in order.
+    pub fn standings(&self) -> Vec<Standing> {
+        self.census().standings()
+    }
+
+    /// The nodes say that all is settled, and each group is led by the first of the nodes that should
+    /// be its voters, and has all of those.
+    pub fn check(&self, sim: &Sim) -> Verdict {
+        let (census, truth) = (self.census(), Truth::of(sim));
+        census.trouble().or_else(|| census.lag()).map_or(Ok(()), Err)?;
+        let standings = census.standings();
+        if standings.is_empty() {
+            return Err("there are no atomic keys".into());
+        }
+        standings.iter().try_for_each(|standing| {
+            let window = truth.from(standing.span.arc().through).take(8);
+            let mut wanted =
+                Vec::from_iter(window.filter(|(_, host)| sim.config(*host).knows_atomic_keys));
+            wanted.sort_by_key(|(_, host)| !sim.config(*host).has_disk);
+            wanted.truncate(sim.config(wanted.first().map_or(0, |(_, host)| *host)).copies.max(3));
+            let voters = Vec::from_iter(
+                standing.group.iter().flat_map(|it| &it.voters).map(|it| &it.peer.0),
+            );
+            let leader = standing.leader.as_ref().map(|it| &it.0);
+            let is_right = wanted.iter().all(|(peer, _)| voters.contains(&peer))
+                && leader == wanted.first().map(|(peer, _)| peer);
+            let arc = standing.span.arc();
+            if is_right {
+                Ok(())
+            } else {
+                Err(format!("{arc} has {voters:?} under {leader:?}, not {wanted:?}"))
+            }
+        })
+    }
+}
+
+/// A line for each replica.
+impl fmt::Display for Groups {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (peer, status) in &self.0 {
+            writeln!(f, "  {peer} is voter {:04x}", status.voter >> 48)?;
+            for it in &status.replicas {
+                let (id, voters) =
+                    (it.group.id, Vec::from_iter(it.group.voters.iter().map(|it| it.id >> 48)));
+                let role = ["follows", "leads", "leads, settled"]
+                    [usize::from(it.is_leader) + usize::from(it.is_settled)];
+                let (arc, generation) = (id.span.arc(), id.generation);
+                writeln!(
+                    f,
+                    "    {arc}, generation {generation}, {voters:04x?}: term {}, index {}, {role}",
+                    it.term, it.last_index
+                )?;
+            }
+        }
+        Ok(())
+    }
+}

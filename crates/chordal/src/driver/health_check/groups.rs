@@ -1,0 +1,118 @@
+//! An operator's commands about atomic keys: take a census, give the orders that follow from it, and
+//! wait for their effect.
+
+use std::time::Duration;
+
+use chordal_core::atomic::{NOT_FOUNDED, Order, SpaceId, Standing};
+use chordal_core::client::{GroupCommand, Operation};
+use chordal_core::{Peer, Roll};
+use tokio::time::{Instant, sleep};
+
+use super::HealthCheck;
+use crate::Error;
+use crate::base::call::call;
+
+const POLL: Duration = Duration::from_millis(50);
+/// New groups serve at once, so there is no need to wait longer for all their copies.
+const GROWING_TIME: Duration = Duration::from_secs(5);
+
+impl HealthCheck {
+    pub(super) async fn groups(
+        &self,
+        command: GroupCommand,
+        deadline: Instant,
+    ) -> Result<Vec<Standing>, Error> {
+        let (_, roll) = self.call_the_roll(deadline).await?;
+        let is_founded = !roll.census().spaces().is_empty();
+        match command {
+            GroupCommand::Init if !is_founded => self.init(deadline).await,
+            _ if !is_founded => Err(Error::refused(NOT_FOUNDED)),
+            GroupCommand::List | GroupCommand::Init => Ok(roll.census().standings()),
+            GroupCommand::Force => self.force(deadline).await,
+            GroupCommand::Forget(space) => self.forget(space, deadline).await,
+        }
+    }
+
+    async fn init(&self, deadline: Instant) -> Result<Vec<Standing>, Error> {
+        let (me, roll) = self.whole_roll(deadline).await?;
+        let founder = roll.census().founder().map(|peer| (peer, Order::Found));
+        self.give(&me, founder, deadline).await?;
+        self.grown(deadline).await
+    }
+
+    async fn force(&self, deadline: Instant) -> Result<Vec<Standing>, Error> {
+        let (me, roll) = self.whole_roll(deadline).await?;
+        let mut stopped = roll.census().standings();
+        stopped.retain(|it| !it.has_majority);
+        self.give(&me, roll.census().rescues(), deadline).await?;
+        if !stopped.is_empty() {
+            self.grown(deadline).await?;
+        }
+        Ok(stopped)
+    }
+
+    async fn forget(
+        &self,
+        space: Option<SpaceId>,
+        deadline: Instant,
+    ) -> Result<Vec<Standing>, Error> {
+        let (me, roll) = self.whole_roll(deadline).await?;
+        let spaces = roll.census().spaces();
+        if spaces.len() < 2 {
+            return Err(Error::refused(
+                "the ring has only one space of atomic keys, so there is none to forget",
+            ));
+        }
+        let own = roll
+            .statuses()
+            .find(|it| it.around.node == me)
+            .and_then(|it| it.atomic.as_ref()?.space);
+        let space = space.or(own).filter(|it| spaces.contains(it));
+        let unknown =
+            || Error::refused("the ring has no such space; `chordal atomic groups` lists them");
+        let (space, members) =
+            (space.ok_or_else(unknown)?, roll.statuses().filter(|it| it.atomic.is_some()));
+        let orders = Vec::from_iter(members.map(|it| (&it.around.node, Order::Forget(space))));
+        self.give(&me, orders, deadline).await?;
+        self.grown(deadline).await
+    }
+
+    async fn give<'a>(
+        &self,
+        me: &Peer,
+        orders: impl IntoIterator<Item = (&'a Peer, Order)>,
+        deadline: Instant,
+    ) -> Result<(), Error> {
+        for (peer, order) in orders {
+            call!(self.caller_for(me, peer), Operation::Order(order), deadline => Done)?;
+        }
+        Ok(())
+    }
+
+    /// A silent member may have what an order would replace, so this waits until it answers or is dropped.
+    async fn whole_roll(&self, deadline: Instant) -> Result<(Peer, Roll), Error> {
+        loop {
+            let (me, roll) = self.call_the_roll(deadline).await?;
+            let is_member = roll.statuses().any(|it| it.around.node == me && it.member);
+            let joined = if is_member { Ok(()) } else { Err(format!("{me} is not in a ring")) };
+            match joined.and_then(|()| roll.check_answered()) {
+                Ok(()) => return Ok((me, roll)),
+                Err(why) if Instant::now() + POLL * 4 >= deadline => {
+                    return Err(Error::unavailable(why));
+                }
+                Err(_) => sleep(POLL).await,
+            }
+        }
+    }
+
+    async fn grown(&self, deadline: Instant) -> Result<Vec<Standing>, Error> {
+        let until = deadline.min(Instant::now() + GROWING_TIME);
+        loop {
+            let (_, roll) = self.call_the_roll(deadline).await?;
+            if roll.census().lag().is_none() || Instant::now() + POLL * 4 >= until {
+                return Ok(roll.census().standings());
+            }
+            sleep(POLL).await;
+        }
+    }
+}
