@@ -110,11 +110,12 @@ class RedisServers(System):
 
     targets: list[tuple[int, str, int]]
     clients: tuple[int, ...] = (17, 17, 16)
+    database = 0
 
     def fill(self) -> None:
         for port, prefix, keys in self.targets:
             commands = "".join(f"SET {prefix}{number:012} {VALUE}\r\n" for number in range(keys))
-            output("redis-cli", "-p", port, "--pipe", given=commands)
+            output("redis-cli", "-p", port, "-n", self.database, "--pipe", given=commands)
 
     def measure(self, command: str, pipeline: int, seconds: float) -> float:
         # redis-benchmark counts requests and not time, so a short run finds how many are needed.
@@ -127,7 +128,7 @@ class RedisServers(System):
         def seconds_taken(target: tuple[int, str, int], clients: int) -> float:
             port, prefix, keys = target
             words = [command, prefix + "__rand_int__", *([VALUE] if command == "SET" else [])]
-            sizes = ["-c", clients, "-P", pipeline, "-n", requests, "-r", keys]
+            sizes = ["-c", clients, "-P", pipeline, "-n", requests, "-r", keys, "--dbnum", self.database]
             report = output("redis-benchmark", "-p", port, "--csv", *sizes, *words)
             return requests / float(next(csv.DictReader(report.splitlines()))["rps"])
 
@@ -163,29 +164,32 @@ class RedisCluster(RedisServers):
 
 
 class Ring(RedisServers):
-    def __init__(self, stack: ExitStack, size: int, *flags: str) -> None:
+    def __init__(self, stack: ExitStack, size: int, *flags: str, keys: int = KEYS, is_atomic: bool = False) -> None:
         super().__init__(stack)
         addresses = [f"127.0.0.1:{free_port()}" for _ in range(size)]
-        self.nodes = ",".join(addresses)
-        self.targets = [(free_port(), "key:{k}:", KEYS) for _ in addresses]
+        self.nodes, self.database = ",".join(addresses), int(is_atomic)
+        self.targets = [(free_port(), "key:any:", keys) for _ in addresses]
+        self.space = ["--prefix", "key:any:", "--keys", keys, *["--atomic"] * is_atomic]
         for address, (port, _, _) in zip(addresses, self.targets, strict=True):
             self.start(
                 CHORDAL, "node", "--listen", address, "--join", self.nodes, "--redis", f"127.0.0.1:{port}", *flags
             )
-        output(CHORDAL, "wait", "--nodes", size, "--node", self.nodes)
-        self.bench("--reads", 1, "--requests", 1)
+        for command in [["wait", "--nodes", str(size)], ["atomic", "init"], ["wait"]]:
+            output(CHORDAL, *command, "--node", self.nodes)
+        self.bench(*self.space, "--reads", 1, "--requests", 1)
 
     def bench(self, *flags: object) -> Report:
-        keys = ["--keys", KEYS, "--prefix", "key:{k}:", "--keep"]
-        report: Report = json.loads(output(CHORDAL, "bench", "--json", "--node", self.nodes, *keys, *flags))
+        report: Report = json.loads(output(CHORDAL, "bench", "--json", "--node", self.nodes, "--keep", *flags))
         if report["empty_reads"]:
             sys.exit("Chordal has lost a key")
         return report
 
     def run(self, kind: str, clients: int, seconds: float) -> Report:
-        return self.bench(
-            "--no-fill", "--reads", int(kind == "read"), "--concurrency", clients, "--duration", f"{seconds}s"
-        )
+        if kind in ("read", "write"):
+            work = [*self.space, "--no-fill", "--reads", int(kind == "read")]
+        else:
+            work = ["--atomic", "--contend", kind, "--prefix", kind]
+        return self.bench(*work, "--concurrency", clients, "--duration", f"{seconds}s")
 
 
 class Floor(RedisServers):
@@ -335,15 +339,38 @@ def against(name: str, peer: Peer, ring: Ring, seconds: float) -> list[Contest]:
             work, name, lambda: ring.run(kind, clients, seconds)[field], lambda: peer.run(kind, clients)[field]
         )
 
+    contended = [
+        contest("Compare-and-sets that succeed/s, 64 on one key", "swap", 64, "per_s"),
+        contest("Lock hand-overs/s, 64 on one lock", "lock", 64, "per_s"),
+    ]
     return [
         contest("Writes/s, 64 in flight", "write", 64, "per_s"),
-        contest("Majority reads/s, 64 in flight", "read", 64, "per_s"),
+        contest("Reads/s, 64 in flight", "read", 64, "per_s"),
         contest("One client's write, median ms", "write", 1, "p50_ms"),
+        *contended * ring.database,
     ]
 
 
 def against_etcd(stack: ExitStack, seconds: float) -> list[Contest]:
-    return against("etcd", Etcd(stack, seconds), Ring(stack, 3), seconds)
+    return against("etcd", Etcd(stack, seconds), Ring(stack, 3, is_atomic=True), seconds)
+
+
+def against_sets(keys: int, stack: ExitStack, seconds: float) -> list[Contest]:
+    """Atomic keys, beside a ring that has as many sets."""
+    rings, name = (Ring(stack, 3, keys=keys, is_atomic=True), Ring(stack, 3, keys=keys)), f"{keys:,} sets"
+
+    def by_redis(command: str, pipeline: int) -> Contest:
+        ours, theirs = (partial(it.measure, command, pipeline, seconds) for it in rings)
+        return Contest(f"{command}/s, pipelines of {pipeline}", name, ours, theirs)
+
+    def by_bench(kind: str) -> Contest:
+        def rate(ring: Ring) -> float:
+            return ring.run(kind, 64, seconds)["per_s"]
+
+        return Contest(f"{kind.title()}s/s, 64 in flight", name, partial(rate, rings[0]), partial(rate, rings[1]))
+
+    redis = [by_redis(command, pipeline) for command in ("SET", "GET") for pipeline in (1, 16)]
+    return [*redis, by_bench("write"), by_bench("read")]
 
 
 def against_libp2p(stack: ExitStack, seconds: float) -> list[Contest]:
@@ -374,6 +401,8 @@ def main() -> None:
         "floor": floor_against_redis,
         "kvrocks": against_kvrocks,
         "etcd": against_etcd,
+        "sets": partial(against_sets, KEYS),
+        "million": partial(against_sets, 1_000_000),
         "libp2p": against_libp2p,
     }
     parser = argparse.ArgumentParser(description=__doc__)

@@ -5,7 +5,7 @@ mod kademlia;
 
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::{Parser, Subcommand};
 use futures_util::future::try_join_all;
 
@@ -39,6 +39,16 @@ trait Store {
 
     /// Fails if the key has no value.
     async fn read(&self, client: usize, key: Vec<u8>) -> Result<()>;
+
+    /// Repeats a compare-and-set of one key until it succeeds, and leaves its new revision.
+    async fn swap(&self, _revision: &mut i64) -> Result<()> {
+        bail!("it has no compare-and-set")
+    }
+
+    /// Takes the one lock and releases it, under this client's lease, which is 0 at first.
+    async fn lock(&self, _lease: &mut i64) -> Result<()> {
+        bail!("it has no locks")
+    }
 }
 
 fn main() -> Result<()> {
@@ -54,7 +64,7 @@ fn main() -> Result<()> {
     }
 }
 
-/// Writes every key, says so, and then makes a run for each line of input: `write 64` or `read 1`.
+/// Writes every key, says so, and then makes a run for each line of input: such as `write 64`.
 async fn serve(store: &impl Store, cli: &Cli) -> Result<()> {
     let fill = async |client: usize| {
         for number in (client..cli.keys).step_by(FILLERS) {
@@ -67,21 +77,22 @@ async fn serve(store: &impl Store, cli: &Cli) -> Result<()> {
     for line in std::io::stdin().lines() {
         let line = line?;
         let (kind, clients) = line.split_once(' ').unwrap_or_default();
-        run(store, cli, kind == "read", clients.parse()?).await?;
+        run(store, cli, kind, clients.parse()?).await?;
     }
     Ok(())
 }
 
-async fn run(store: &impl Store, cli: &Cli, reads: bool, clients: usize) -> Result<()> {
+async fn run(store: &impl Store, cli: &Cli, kind: &str, clients: usize) -> Result<()> {
     let (started, duration) = (Instant::now(), Duration::from_secs_f64(cli.seconds));
     let ask = async |client: usize| {
-        let mut latencies = Vec::new();
+        let (mut latencies, mut memory) = (Vec::new(), 0);
         while started.elapsed() < duration {
             let (key, asked) = (key(fastrand::usize(..cli.keys)), Instant::now());
-            if reads {
-                store.read(client, key).await?;
-            } else {
-                store.write(client, key, value()).await?;
+            match kind {
+                "read" => store.read(client, key).await?,
+                "write" => store.write(client, key, value()).await?,
+                "swap" => store.swap(&mut memory).await?,
+                _ => store.lock(&mut memory).await?,
             }
             latencies.push(asked.elapsed());
         }

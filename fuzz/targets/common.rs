@@ -3,7 +3,9 @@
 
 use std::time::Duration;
 
+use chordal_commands::redis::Program;
 use chordal_core::Id;
+use chordal_core::atomic::{Job, Order};
 use chordal_core::client::{Change, Get, Lifetime, Operation, Scan};
 use chordal_sim::{HostId, Sim};
 
@@ -27,6 +29,12 @@ pub fn damage(bytes: &mut Vec<u8>, edit: &[u8]) {
 pub fn exercise(sim: &mut Sim, host: HostId, milliseconds: u64) {
     let change = |key: &'static str| Change { key: key.into(), ..Change::default() };
     let values = |count: u8| (0..count).map(|n| vec![n].into()).collect();
+    let mut count = Program::new(2, false, 0);
+    count.push("incr", &["n"]);
+    count.push("pexpire", &["n", "50"]);
+    if host == 0 {
+        sim.submit(host, Duration::from_secs(1), Operation::Order(Order::Found));
+    }
     for operation in [
         Operation::Change(Change { insert: values(20), ..change("large") }),
         Operation::Change(Change { remove: values(2), ..change("large") }),
@@ -41,6 +49,7 @@ pub fn exercise(sim: &mut Sim, host: HostId, milliseconds: u64) {
         Operation::Lookup(Id::default()),
         Operation::Status,
         Operation::Repair,
+        Operation::Jobs(vec![Job::new(0, count.into_bytes(), true)]),
     ] {
         sim.submit(host, Duration::from_secs(1), operation);
     }

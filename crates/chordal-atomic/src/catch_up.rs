@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use chordal_ring::{Rng, Time};
 use chordal_store::Disk;
 
-use crate::disk::layout;
+use crate::disk::{layout, rows};
 use crate::model::sessions::Receipts;
 use crate::protocol::config::backoff;
 use crate::protocol::env::Env;
@@ -19,7 +19,6 @@ use crate::protocol::messages::{Cursor, Fetch, Kind, Page, Tail};
 use crate::protocol::outbox::Outbox;
 use crate::protocol::raft_messages::Room;
 use crate::replica::replicas::{Copy, Replicas};
-use crate::replica::state::write_rows;
 use crate::{GroupId, VoterId};
 
 const MAX_FETCHES: usize = 16;
@@ -103,7 +102,7 @@ impl CatchUp {
         };
         let detached = |it: Receipts| Receipts { answers: it.answers.to_vec().into(), ..it };
         copy.receipts.extend(page.receipts.into_iter().map(detached));
-        write_rows(disk, copy.shelf, &page.rows);
+        rows::write(disk, copy.shelf, &page.rows);
         if let Some(next) = page.next {
             (fetching.copying, fetching.ask_at, fetching.tries) = (Some((copy, next)), env.now, 0);
             return None;

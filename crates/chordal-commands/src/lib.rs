@@ -39,6 +39,14 @@ pub fn run(program: &Bytes, view: &mut dyn View, result: &mut Vec<u8>) -> Ending
     ending.unwrap_or(Ending::Unreadable)
 }
 
+/// The key that a program is likely to read first, so that it can be fetched ahead.
+pub fn first_key(program: &[u8]) -> Option<Key<'_>> {
+    match program.split_first()? {
+        (&transaction::KIND, encoded) => transaction::first_key(encoded),
+        (_, rest) => redis::first_key(rest),
+    }
+}
+
 /// The part of a key that decides its group: as in Redis Cluster, what stands between its first `{`
 /// and the next `}`, or the whole key if that is nothing.
 pub fn tag_of(key: &[u8]) -> &[u8] {
@@ -58,6 +66,23 @@ pub fn number(digits: &[u8]) -> Option<i64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_first_key_is_found_in_either_kind_of_program() {
+        use transaction::{Action, Step, Transaction};
+        let (mut commands, long) = (redis::Program::new(5, true, 0), vec![7; 300]);
+        commands.push("append", &[&long, &vec![1]]);
+        let steps = vec![Step::new(long.clone().into(), Action::Add(1))];
+        let transaction = Transaction { steps, ..Transaction::default() };
+        for (program, database) in [(commands.into_bytes().to_vec(), 5), (transaction.program(), 1)]
+        {
+            assert_eq!(
+                first_key(&program).map(|it| (it.database, it.name)),
+                Some((database, &long[..]))
+            );
+            assert!(first_key(&program[..300]).is_none());
+        }
+    }
 
     #[test]
     fn a_tag_is_the_first_part_in_braces_unless_that_is_empty() {

@@ -168,6 +168,16 @@ pub(crate) fn run(encoded: Bytes, view: &mut dyn View, result: &mut Vec<u8>) -> 
     Some(Ending::Done)
 }
 
+/// A condition and a step both begin with their key.
+pub(crate) fn first_key(encoded: &[u8]) -> Option<Key<'_>> {
+    fn first_field(message: &[u8]) -> Option<&[u8]> {
+        let mut rest = message.get(1..)?;
+        let length = prost::decode_length_delimiter(&mut rest).ok()?;
+        rest.get(..length)
+    }
+    first_field(first_field(encoded)?).map(key)
+}
+
 fn holds(condition: &Condition, state: &State) -> bool {
     match condition.revision {
         None => state.value.is_some(),

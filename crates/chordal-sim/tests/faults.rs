@@ -28,3 +28,12 @@ fn a_seed_always_gives_the_same_run() {
     assert_eq!(faults::run(7), faults::run(7));
     assert_ne!(faults::run(7), faults::run(8));
 }
+
+#[test]
+fn a_hundred_and_fifty_seeds_keep_the_promises_of_atomic_keys() {
+    let run = |seed| faults::atomic::run(seed).unwrap_or_else(|it| panic!("seed {seed}: {it}"));
+    let tally = (0..150).map(run).fold(faults::atomic::Tally::default(), |a, b| a + b);
+    let rare = [tally.moves, tally.splits, tally.expiries, tally.forced, tally.foundings];
+    assert!(tally.answered > 2 * tally.unknown && rare.iter().all(|it| *it > 0), "{tally:?}");
+    assert_eq!(run(3), run(3));
+}

@@ -58,6 +58,9 @@ impl Atomic {
 
     /// Takes the items that this node has sent to itself.
     pub(super) fn take_own_messages(&mut self, disk: &mut Disk) -> Fallible {
+        for (leader, group, receipts) in std::mem::take(&mut self.out.committed) {
+            self.coordinator.committed(&self.env, &mut self.out, leader, group, &receipts);
+        }
         for me in [Recipient::Voter(self.env.me), Recipient::Node(self.env.peer.clone())] {
             for kind in self.out.unsent.remove(&me).unwrap_or_default() {
                 self.take(disk, self.env.me, kind)?;

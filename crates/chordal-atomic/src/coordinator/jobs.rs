@@ -6,6 +6,7 @@ use chordal_ring::{Rng, Time};
 use chordal_store::client::{FailureKind, RequestId};
 use foldhash::fast::FixedState;
 
+use super::convoys::{ConvoyId, Convoys};
 use crate::model::answer::Number;
 use crate::protocol::outbox::Outbox;
 use crate::{Job, JobResult, Output, Span};
@@ -14,6 +15,7 @@ pub(super) struct Jobs {
     open: HashMap<Number, Open, FixedState>,
     requests: HashMap<RequestId, Gathering, FixedState>,
     last_number: Number,
+    pub convoys: Convoys,
 }
 
 pub(super) struct Open {
@@ -31,13 +33,14 @@ pub(super) struct Open {
 struct Gathering {
     results: Vec<JobResult>,
     missing: usize,
+    convoy: Option<ConvoyId>,
 }
 
 impl Jobs {
     /// Numbers start at random, so that a late answer to a node's last run matches no job of this one.
     pub fn new(random: &mut Rng) -> Jobs {
-        let (open, requests) = Default::default();
-        Jobs { open, requests, last_number: random.u64(..1 << 62) }
+        let (open, requests, convoys) = Default::default();
+        Jobs { open, requests, convoys, last_number: random.u64(..1 << 62) }
     }
 
     pub fn take_number(&mut self) -> Number {
@@ -53,7 +56,10 @@ impl Jobs {
         jobs: Vec<Job>,
     ) -> std::ops::Range<Number> {
         let (first, count) = (self.last_number + 1, jobs.len());
-        self.requests.insert(request, Gathering { results: vec![Ok(None); count], missing: count });
+        let is_prompt = jobs.iter().all(|job| job.wait_ms == 0);
+        let convoy = is_prompt.then(|| self.convoys.join(jobs.iter().any(|job| job.is_write)));
+        self.requests
+            .insert(request, Gathering { results: vec![Ok(None); count], missing: count, convoy });
         for (place, job) in jobs.into_iter().enumerate() {
             let open = Open {
                 job,
@@ -100,9 +106,10 @@ impl Jobs {
         let Some(gathering) = self.requests.get_mut(&request) else { return };
         gathering.results[place] = result;
         gathering.missing -= 1;
-        if gathering.missing == 0 {
-            let results = self.requests.remove(&request).map(|it| it.results).unwrap_or_default();
-            out.outputs.push_back(Output::Reply(request, results));
+        if gathering.missing == 0
+            && let Some(Gathering { results, convoy, .. }) = self.requests.remove(&request)
+        {
+            self.convoys.reply(out, convoy, Output::Reply(request, results));
         }
     }
 

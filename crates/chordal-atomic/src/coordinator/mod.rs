@@ -1,6 +1,7 @@
 //! A job at the node that took it. It goes to the leader that the node knows of, with all the others
 //! for that group, and is sent again under the same number until it is answered or its time is up.
 
+mod convoys;
 mod jobs;
 mod route;
 
@@ -16,6 +17,7 @@ use self::jobs::Jobs;
 use self::route::{Route, Session};
 use crate::model::answer::{self, Answer, Number, Verdict};
 use crate::model::entry::Term;
+use crate::model::sessions::Receipts;
 use crate::model::span_map::SpanMap;
 use crate::protocol::config::backoff;
 use crate::protocol::env::Env;
@@ -94,7 +96,11 @@ impl Coordinator {
     }
 
     pub fn deadline(&self) -> Time {
-        if self.queue.is_empty() { self.review_at.min(self.search_at) } else { Time::ZERO }
+        if self.queue.is_empty() {
+            self.review_at.min(self.search_at).min(self.jobs.convoys.deadline())
+        } else {
+            Time::ZERO
+        }
     }
 
     /// Sends what is due. `own_term` is this node's term in a group, if it is a voter there.
@@ -107,6 +113,7 @@ impl Coordinator {
         if self.review_at <= env.now {
             self.review(env, out);
         }
+        self.jobs.convoys.tick(env, out);
         let (mut queue, mut filled) = (std::mem::take(&mut self.queue), Vec::new());
         for number in queue.drain(..) {
             if let Some((position, bytes_before)) = self.pack(env, out, number) {
@@ -292,6 +299,21 @@ impl Coordinator {
             if let (Session::Open { used_at, .. }, true) = (&mut route.session, has_written) {
                 *used_at = env.now;
             }
+        }
+    }
+
+    /// This node's own replica has learnt that these are committed, maybe before their leader has.
+    pub fn committed(
+        &mut self,
+        env: &Env,
+        out: &mut Outbox,
+        from: VoterId,
+        group: GroupId,
+        receipts: &Receipts,
+    ) {
+        let is_own = |route: &Route| matches!(route.session, Session::Open { id, .. } if id == receipts.session);
+        if self.routes.within(group.span).any(|(_, it)| is_own(it)) {
+            self.answered(env, out, from, Answers { group, answers: receipts.answers.clone() });
         }
     }
 

@@ -3,4 +3,5 @@
 pub(crate) mod garbage;
 pub(crate) mod identity;
 pub(crate) mod layout;
+pub(crate) mod rows;
 pub(crate) mod scan;

@@ -24,6 +24,8 @@ pub(super) struct Reply {
     pub index: Index,
     pub round: u64,
     pub answers: Bytes,
+    /// The answers are in the entry, and go to a follower that makes a majority with the leader.
+    pub is_in_own_log: bool,
 }
 
 impl Replies {
@@ -44,7 +46,9 @@ impl Replies {
             if !must_wait {
                 self.bytes -= size_of::<Reply>() + reply.answers.len();
                 let answers = std::mem::take(&mut reply.answers);
-                out.send(reply.to, Kind::Answers(Answers { group: raft.group.id, answers }));
+                if !(reply.is_in_own_log && followers.can_commit(reply.to, reply.index)) {
+                    out.send(reply.to, Kind::Answers(Answers { group: raft.group.id, answers }));
+                }
             }
             must_wait
         });

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use chordal_commands::{Ending, Expiry, View};
+use chordal_commands::{Ending, Expiry, View, first_key};
 use chordal_ring::Time;
 use chordal_store::{Disk, Fallible};
 
@@ -13,6 +13,7 @@ use super::evaluation::{Effects, Evaluation};
 use super::parked::{Asker, Parked, Task};
 use super::replies::{Replies, Reply};
 use crate::disk::layout::{self, Shelf};
+use crate::disk::rows;
 use crate::model::answer::{self, Number, Verdict};
 use crate::model::entry::Index;
 use crate::model::group::majority_of;
@@ -80,6 +81,7 @@ impl Service {
                 index: self.draft.index,
                 round: 0,
                 answers: answers.into(),
+                is_in_own_log: false,
             });
         }
         let vouches = request.own_term == Some(raft.term())
@@ -98,7 +100,12 @@ impl Service {
             let blocks_until = env.now + Duration::from_millis(job.wait_ms.into()).min(MAX_WAIT);
             Task { number, job, blocks_until, cold_runs: 0 }
         });
-        self.run_all(env, out, disk, raft, asker, tasks)
+        let tasks = Vec::from_iter(tasks);
+        let reads = tasks.iter().map(|it| &it.job).filter(|job| !job.is_write);
+        let names =
+            reads.filter_map(|job| Some(row::name_of(job.position, first_key(&job.program)?)));
+        rows::warm(disk, self.shelf, names);
+        self.run_all(env, out, disk, raft, asker, tasks.into_iter())
     }
 
     pub fn row_came(&mut self, name: &Bytes) {
@@ -301,7 +308,12 @@ impl Service {
                 index: self.draft.index,
                 round: 0,
                 answers: answers.clone(),
+                is_in_own_log: vouches,
             });
+            raft.followers_mut()
+                .filter(|_| vouches)
+                .into_iter()
+                .for_each(|it| it.await_entry(to, self.draft.index));
             self.draft.add_receipts(env, Receipts { session, lowest_open, first, last, answers });
         }
         if let Some(followers) = raft.followers_mut().filter(|_| !answered.reads.is_empty()) {
@@ -311,6 +323,7 @@ impl Service {
                 index: answered.seen,
                 round,
                 answers: answered.reads.into(),
+                is_in_own_log: false,
             });
         }
     }

@@ -10,6 +10,7 @@ use chordal_store::client::RequestId;
 use super::client::JobResult;
 use super::env::Env;
 use super::messages::{Kind, Message};
+use crate::model::sessions::Receipts;
 use crate::model::span::id_of;
 use crate::{Entry, Group, GroupId, Position, SpaceId, VoterId};
 
@@ -97,6 +98,8 @@ pub(crate) struct Outbox {
     pub outputs: VecDeque<Output>,
     /// The keys of rows for the driver to read.
     pub cold_rows: Vec<Bytes>,
+    /// The answers that a follower has found in committed entries, for this node's coordinator. Each has its leader.
+    pub committed: Vec<(VoterId, GroupId, Receipts)>,
 }
 
 impl Outbox {

@@ -77,6 +77,9 @@ pub(crate) struct Append {
     /// The leader has no earlier entries. If these do not fit, fetch a copy.
     #[prost(bool, required, tag = "9")]
     pub is_earliest: bool,
+    /// The last entry that the leader has synced.
+    #[prost(uint64, required, tag = "10")]
+    pub synced: Index,
 }
 
 #[derive(Clone, Copy, PartialEq, prost::Message)]

@@ -47,6 +47,10 @@ struct Progress {
     probing_since: Option<u64>,
     missed_beats: u32,
     owes_beat: bool,
+    /// It has asked for the last of these entries, and waits to hear that the leader has synced them.
+    awaits: Index,
+    /// As far as it has been told so.
+    told: Index,
     room: Room,
 }
 
@@ -112,6 +116,16 @@ impl Followers {
 
     pub fn is_handing_over(&self) -> bool {
         self.heir.is_some()
+    }
+
+    /// This entry has answers for `voter`, which will find them in its own log.
+    pub fn await_entry(&mut self, voter: VoterId, index: Index) {
+        self.each.iter_mut().filter(|it| it.id == voter).for_each(|it| it.awaits = index);
+    }
+
+    /// Whether it has synced this entry, and has been told that the leader has too.
+    pub fn can_commit(&self, voter: VoterId, index: Index) -> bool {
+        self.each.iter().any(|it| it.id == voter && it.matched.min(it.told) >= index)
     }
 
     pub fn is_silent(&self, voter: VoterId) -> bool {
@@ -221,15 +235,18 @@ impl Followers {
                 let entries = log.some_after(before, if is_open { APPEND_BYTES } else { 0 });
                 let entries = Vec::from_iter(entries.map(|(_, entry)| entry.clone()));
                 let wants_answer = std::mem::take(&mut it.owes_beat);
-                if entries.is_empty() && !wants_answer {
+                let has_news = it.told < it.awaits && it.told < log.synced_index();
+                if entries.is_empty() && !wants_answer && !has_news {
                     break;
                 }
+                it.told = log.synced_index();
                 it.next += entries.len() as u64;
                 let append = Append {
                     before,
                     before_term: log.term_at(before).unwrap_or_default(),
                     entries,
                     commit,
+                    synced: log.synced_index(),
                     stable,
                     round,
                     wants_answer,
@@ -274,6 +291,8 @@ impl Progress {
             probing_since,
             missed_beats: 0,
             owes_beat: true,
+            awaits: 0,
+            told: 0,
             room: Room::Plenty,
         }
     }

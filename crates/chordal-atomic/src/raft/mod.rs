@@ -11,7 +11,8 @@
 //!
 //! From Ongaro's thesis come the pre-vote, a leader that steps down when no majority answers, handing
 //! leadership over, and reads that wait for a round of heartbeats. Ours is the idle group: its leader
-//! says that it will beat rarely, and anyone who has a doubt wakes it.
+//! says that it will beat rarely, and anyone who has a doubt wakes it. And a leader tells how far it has
+//! synced, so that in a group of three a follower learns of a commit without a further round trip.
 //!
 //! Left out: changing the voters, which a seal does instead, and snapshots, which `catch_up` makes.
 
@@ -71,6 +72,8 @@ struct Follower {
     /// The last entry that is known to be the leader's too, and the last that it has been told of.
     matched: Index,
     reported: Index,
+    /// The last that the leader has synced.
+    leader_synced: Index,
     round: u64,
     owes_answer: bool,
     /// It has voted, and says so once that is synced.
@@ -132,7 +135,7 @@ impl Raft {
             Some(Call::Appended(appended)) => {
                 if let Role::Leader(followers) = &mut self.role {
                     followers.answered(from, appended, self.log.last_index());
-                    self.advance_commit();
+                    self.advance_commit(env);
                 }
             }
             Some(Call::Poke(())) => {
@@ -173,7 +176,7 @@ impl Raft {
     pub fn follow_disk(&mut self, env: &Env, disk: &Disk) {
         self.log.follow(disk);
         self.check_votes(env);
-        self.advance_commit();
+        self.advance_commit(env);
     }
 
     /// Ends a turn: saves what has changed, and sends what may be sent by now.
@@ -411,6 +414,7 @@ impl Raft {
                 self.store(env, before, entries).max(follower.matched).max(self.commit);
             self.commit = append.commit.min(follower.matched).max(self.commit);
             (self.stable, follower.round) = (append.stable, round.max(follower.round));
+            follower.leader_synced = append.synced.max(follower.leader_synced);
             follower.owes_answer |= append.wants_answer;
         } else {
             let last = self.log.last_index();
@@ -458,9 +462,17 @@ impl Raft {
     }
 
     /// An entry of this term is committed once a majority has synced it, and with it all before it.
-    fn advance_commit(&mut self) {
-        let Role::Leader(followers) = &self.role else { return };
-        let index = followers.matched_by_majority(self.log.synced_index());
+    /// A follower that makes a majority with its leader can see that for itself.
+    fn advance_commit(&mut self, env: &Env) {
+        let (synced, is_pair) =
+            (self.log.synced_index(), majority_of(self.group.voters.len()) == 2);
+        let index = match &self.role {
+            Role::Leader(followers) => followers.matched_by_majority(synced),
+            Role::Follower(it) if is_pair && self.group.has(env.me) => {
+                it.leader_synced.min(it.matched).min(synced)
+            }
+            _ => return,
+        };
         if index > self.commit && self.log.term_at(index) == Some(self.term()) {
             self.commit = index;
         }

@@ -91,6 +91,10 @@ impl Replica {
             if env.timing().traces {
                 out.trace(Trace::Committed(raft.group.id, index, entry.clone()));
             }
+            if let Some(leader) = raft.leader(env).filter(|it| *it != env.me) {
+                out.committed
+                    .extend(entry.receipts.iter().map(|it| (leader, raft.group.id, it.clone())));
+            }
             (self.noticed, self.seal) = (index, entry.is_seal().then_some(index));
             self.apply_at = self.apply_at.min(env.now + APPLY_DELAY);
         }

@@ -9,6 +9,7 @@ use chordal_store::{Disk, Fallible};
 
 use crate::Entry;
 use crate::disk::layout::{self, Serial, Shelf};
+use crate::disk::rows;
 use crate::model::answer::Number;
 use crate::model::entry::{Checkpoint, Index, unpack_rows};
 use crate::model::sessions::{Receipts, SessionId, Sessions};
@@ -59,7 +60,8 @@ impl State {
 
     /// Applies the next entry.
     pub fn apply(&mut self, disk: &mut Disk, entry: &Entry) {
-        write_rows(disk, self.shelf, &entry.effects);
+        rows::warm(disk, self.shelf, unpack_rows(&entry.effects).map(|(name, _)| name));
+        rows::write(disk, self.shelf, &entry.effects);
         self.sessions.apply(entry);
         self.applied += 1;
     }
@@ -77,15 +79,5 @@ impl State {
         self.saved = checkpoint.index;
         let head = Head { checkpoint, shelf: self.shelf.into(), is_tainted: self.is_tainted };
         disk.put(&layout::head(self.serial), &head);
-    }
-}
-
-pub(crate) fn write_rows(disk: &mut Disk, shelf: Shelf, packed: &[u8]) {
-    for (name, value) in unpack_rows(packed) {
-        let key = layout::data(shelf, name);
-        match value {
-            Some(value) => disk.put_with(&key, |row| row.extend_from_slice(value)),
-            None => disk.delete(&key),
-        }
     }
 }

@@ -2,6 +2,7 @@
 //! It reads `/proc`, and counts all loopback traffic, so run it on a quiet Linux machine.
 #![allow(clippy::unwrap_used)]
 
+mod atomic;
 mod costs;
 mod faults;
 #[path = "../../tests/processes/gate.rs"]
@@ -16,7 +17,8 @@ mod writer;
 
 const MILLION: usize = 1_000_000;
 
-const DRILLS: [(&str, fn()); 12] = [
+const DRILLS: [(&str, fn()); 13] = [
+    ("leaders", atomic::leaders),
     ("failover", faults::failover),
     ("balance", faults::balance),
     ("repair", faults::repair),

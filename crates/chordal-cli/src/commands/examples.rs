@@ -45,6 +45,7 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("bench --reads 0.9 --zipf 1", "mostly read popular keys, for 10 s"),
     ("bench --reads 0 --concurrency 1", "time one client's writes"),
     ("bench --atomic --batch 16", "use atomic keys, 16 to a call"),
+    ("bench --atomic --contend lock", "count the hand-overs of one lock"),
     ("console", "type commands; `help` lists them"),
     ("console script.txt", "run those in a file"),
     ("secret ring.secret", "make the file for --secret-file"),

@@ -18,6 +18,27 @@ const FORMS: &[&str] = &[
     "SCAN x", "EXEC", "NOSUCH M",
 ];
 
+/// `N` is a number, `F` a fraction, `A` a time far ahead, `O` an option of SET, and `C` one of EXPIRE.
+#[rustfmt::skip]
+const ATOMIC_FORMS: &[&str] = &[
+    "GET V", "SET V M", "SET V N", "SET V M O", "SET V M O O", "SET V M O EX T", "SET V M PX 900000 O", "SET n 1 EXAT A|EXPIRETIME n",
+    "SET V M PXAT 1|EXISTS V", "SETNX V M", "SETEX V T M", "PSETEX V 900000 M", "GETSET V M", "GETDEL V", "GETEX V", "GETEX V EX T", "GETEX V PERSIST",
+    "GETEX V O", "MGET V V V", "MSET V M V N", "APPEND V M", "STRLEN V", "GETRANGE V N N", "SUBSTR V N N", "SETRANGE V 3 M", "SETRANGE V -1 M",
+    "INCR V", "DECR V", "INCRBY V N", "DECRBY V N", "INCRBYFLOAT V F", "EXPIRE V T", "EXPIRE V 900 C", "PEXPIRE V -1 C C", "EXPIREAT n A C|PEXPIRETIME n|EXPIREAT n 4000000001 GT|EXPIREAT n A GT|EXPIREAT n A LT",
+    "PEXPIREAT V 5", "PERSIST V", "TTL V", "DEL V V", "UNLINK V", "EXISTS V V", "TOUCH V V", "TYPE V", "INCR", "MSET V M V", "PING", "EXEC",
+    "MULTI|INCR n|SET {n}m M O|GET {n}m|EXEC", "MULTI|INCR n|DISCARD", "MULTI|INCR n|GET|EXEC", "MULTI|MULTI|EXEC", "MULTI|SET V M|MGET V V|EXEC",
+];
+/// Their keys may have several tags.
+const ONE_TAG_FORMS: &[&str] = &[
+    "MSETNX V M V M",
+    "RENAME V V",
+    "RENAMENX V V",
+    "LCS V V",
+    "LCS V V LEN",
+    "LCS V V IDX MINMATCHLEN 1 WITHMATCHLEN",
+    "MULTI|INCR V|GETDEL V|EXEC",
+];
+
 fn word(random: &mut fastrand::Rng, form: &str) -> Vec<u8> {
     let choices: &[&[u8]] = match form {
         "S" => &[b"set-a", b"set-b", b"set \xff"],
@@ -26,6 +47,13 @@ fn word(random: &mut fastrand::Rng, form: &str) -> Vec<u8> {
         "M" => &[b"a", b"b", b"1", b"", b"two words", b"\r\n\0\xff"],
         "T" => &[b"900", b"900", b"0", b"-1", b"soon"],
         "P" => &[b"*", b"set*", b"*-[a-b]", b"?", b"[^v]*b", b"val\\ue-?", b"*e*e*"],
+        "N" => {
+            &[b"0", b"1", b"-3", b"5", b"9223372036854775807", b"-9223372036854775808", b"01", b"x"]
+        }
+        "F" => &[b"0.1", b"-2.5", b"3", b"1e3", b"inf", b"x"],
+        "A" => &[b"4000000000"],
+        "O" => &[b"NX", b"xx", b"GET", b"KEEPTTL", b"?"],
+        "C" => &[b"NX", b"xx", b"NX", b"?"],
         other => return other.into(),
     };
     random.choice(choices).unwrap().to_vec()
@@ -59,7 +87,21 @@ fn read_reply(stream: &mut impl BufRead, is_unordered: bool) -> String {
 
 #[test]
 fn random_pipelines_get_the_same_replies_in_both_protocols() {
-    let mut ring = Cluster::settled(2);
+    assert_same_replies(0, FORMS);
+}
+
+#[test]
+fn so_do_they_on_atomic_keys_that_are_spread_by_tag() {
+    assert_same_replies(1, ATOMIC_FORMS);
+}
+
+#[test]
+fn so_do_they_in_a_database_that_is_one_tag() {
+    assert_same_replies(2, &[ATOMIC_FORMS, ONE_TAG_FORMS].concat());
+}
+
+fn assert_same_replies(database: u8, forms: &[&str]) {
+    let mut ring = Cluster::with_atomic_keys(2);
     let [ours, _] = ring.start_with_fronts(2);
     let port = free_ports().to_string();
     let mut server = Command::new("redis-server");
@@ -70,8 +112,9 @@ fn random_pipelines_get_the_same_replies_in_both_protocols() {
 
     for seed in 0..20 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let forms: Vec<&str> =
-            (0..300).flat_map(|_| random.choice(FORMS).unwrap().split('|')).collect();
+        let select = format!("SELECT {database}");
+        let chosen = (0..300).flat_map(|_| random.choice(forms).unwrap().split('|'));
+        let forms = Vec::from_iter([select.as_str()].into_iter().chain(chosen));
         let mut input = format!("HELLO {}\r\n", 2 + seed % 2).into_bytes();
         let mut commands = Vec::new();
         for form in &forms {

@@ -73,15 +73,20 @@ fn killing_or_freezing_a_node_under_writes_fails_none_and_loses_none() {
 fn a_node_that_was_away_past_the_grace_period_sets_its_data_aside_and_refills() {
     let mut ring = Cluster::settled_with(3, &["--grace", "6s"]);
     ring.run(0, &["insert", "k", "kept", "removed"]);
+    ring.run(0, &["atomic", "init"]);
     ring.wait();
+    ring.run(0, &["atomic", "put", "k", "atomic"]);
     let id = ring.json(2, &["status"])["id"].clone();
     ring.stop(2);
     // Nothing shows the ring's running time but the going of tombstones, so make enough to see.
     ring.run(0, &["remove", "k", "removed"]);
     crate::disks::fill_and_empty(&ring, 5000);
 
+    // The groups now have a majority only if it keeps its vote.
+    ring.kill(1);
     ring.spawn(2, ring.node_command(2));
     ring.wait();
+    assert_eq!(ring.run(2, &["atomic", "get", "k"]), "atomic\n");
     assert_eq!(ring.run(2, &["get", "k", "--consistency", "one"]), "kept\n");
     assert_eq!(ring.json(2, &["status"])["id"], id);
     assert!(ring.log(2).contains("longer than the grace period"), "{}", ring.log(2));

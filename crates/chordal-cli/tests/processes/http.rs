@@ -84,7 +84,7 @@ fn every_route_in_the_openapi_document_does_its_job() {
     assert_eq!(call("GET /v1/status", b"")["address"], ring.address(2));
     let other = ring.json(0, &["status"])["id"].as_str().unwrap().to_owned();
     assert_eq!(call(&format!("GET /v1/nodes/{other}"), b"")["address"], ring.address(0));
-    assert_eq!(call("GET /openapi.json", b"")["paths"].as_object().unwrap().len(), 11);
+    assert_eq!(call("GET /openapi.json", b"")["paths"].as_object().unwrap().len(), 13);
 
     let (_, metrics) = send(&address, "GET /metrics", "", b"");
     assert!(

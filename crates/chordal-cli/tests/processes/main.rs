@@ -2,6 +2,8 @@
 #![cfg(unix)]
 #![allow(clippy::unwrap_used)]
 
+mod atomic;
+mod atomic_fronts;
 mod bad_input;
 #[cfg(target_os = "linux")]
 mod cold_reads;
@@ -18,6 +20,7 @@ mod gate;
 mod hangups;
 mod http;
 mod identity;
+mod locks;
 mod logging;
 #[cfg(target_os = "linux")]
 mod namespaces;

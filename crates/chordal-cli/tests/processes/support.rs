@@ -157,6 +157,13 @@ impl Cluster {
         Cluster::settled_with(size, &[])
     }
 
+    pub fn with_atomic_keys(size: usize) -> Cluster {
+        let cluster = Cluster::settled(size);
+        cluster.run(0, &["atomic", "init"]);
+        cluster.wait();
+        cluster
+    }
+
     pub fn settled_with(size: usize, flags: &[&str]) -> Cluster {
         let mut cluster = Cluster::empty();
         cluster.node_flags = flags.iter().map(|flag| flag.to_string()).collect();

@@ -17,7 +17,7 @@ use bytes::{Buf, BufMut, Bytes};
 
 use self::database::Database;
 pub use self::table::{COMMANDS, Command, Keys, Merge};
-use crate::{Ending, MAX_KEY_BYTES, View};
+use crate::{Ending, Key, MAX_KEY_BYTES, View};
 
 pub(crate) const RESP2: u8 = 2;
 pub(crate) const RESP3: u8 = 3;
@@ -60,8 +60,7 @@ pub(crate) fn run(program: &[u8], view: &mut dyn View, result: &mut Vec<u8>) -> 
     while !commands.is_empty() && !database.view.is_over_limit(result) {
         words.clear();
         for _ in 0..commands.try_get_u32().ok()? {
-            let length = commands.try_get_u32().ok()?;
-            words.push(commands.split_off(..length as usize)?);
+            words.push(take_word(&mut commands)?);
         }
         let (name, args) = words.split_first()?;
         let command = Command::named(name).filter(|it| it.takes(words.len()))?;
@@ -79,4 +78,16 @@ pub(crate) fn run(program: &[u8], view: &mut dyn View, result: &mut Vec<u8>) -> 
         result[start..][..4].copy_from_slice(&length.to_be_bytes());
     }
     Some(Ending::Done)
+}
+
+/// `program` is without its version.
+pub(crate) fn first_key(program: &[u8]) -> Option<Key<'_>> {
+    let (&[database, ..], mut words) = program.split_first_chunk::<5>()?;
+    take_word(&mut words)?;
+    Some(Key { database, name: take_word(&mut words)? })
+}
+
+fn take_word<'a>(words: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length = words.try_get_u32().ok()?;
+    words.split_off(..length as usize)
 }

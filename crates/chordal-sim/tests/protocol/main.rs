@@ -1,6 +1,7 @@
 //! The protocol, tested in the simulator.
 #![allow(clippy::unwrap_used)]
 
+mod atomic;
 mod balance;
 mod batches;
 mod churn;
@@ -18,6 +19,7 @@ mod reads;
 mod repair;
 mod routings;
 mod schedules;
+mod schema;
 mod simulator;
 mod splits;
 mod store;

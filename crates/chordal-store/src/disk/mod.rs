@@ -149,7 +149,8 @@ impl Disk {
         self.storage.is_at_hand(key)
     }
 
-    pub(crate) fn warm(&self, keys: &[&[u8]]) {
+    /// These rows are about to be read or written. Fetching them from memory together is quicker than one by one.
+    pub fn warm(&self, keys: &[&[u8]]) {
         self.storage.warm(keys);
     }
 

@@ -45,7 +45,8 @@ pub enum Consistency {
 impl Handle {
     /// A client of the first of these `HOST:PORT` addresses that answers. It connects at the first
     /// request, and moves to the next address when its node dies or is silent for 3 s. Reads and
-    /// watches follow it there. A write that was in flight fails with [`ErrorKind::OutcomeUnknown`].
+    /// watches follow it there. A write that was in flight fails with [`ErrorKind::OutcomeUnknown`],
+    /// unless the node was stopped or has left: then that follows too.
     ///
     /// # Panics
     ///

@@ -18,7 +18,7 @@ const SHORTEST_LIFETIME: Duration = Duration::from_millis(100);
 /// Keeps a value in a key's set, from [`Handle::lease`].
 ///
 /// The value is inserted again and again with a short lifetime. Dropping the lease removes it in
-/// the background, and if the process dies it expires. A lease is no lock: any number of them may
+/// the background, and if the process dies it expires. A lease is no [lock](crate::atomic::Lock): any number of them may
 /// have the same key and value. If anyone removes the value, as dropping one of those does, it is
 /// gone until the next renewal.
 ///

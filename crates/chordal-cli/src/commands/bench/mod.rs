@@ -1,5 +1,6 @@
 //! `chordal bench`: keeps a number of requests in flight, and reports how many end and how soon.
 
+mod contention;
 mod space;
 mod tally;
 
@@ -15,6 +16,7 @@ use rand::rngs::SmallRng;
 use rand::{Rng, RngExt, SeedableRng};
 use rand_distr::Zipf;
 
+use self::contention::{Contender, Contention};
 use self::space::Space;
 use self::tally::Tally;
 use crate::args::{Client, Copies};
@@ -37,6 +39,9 @@ pub struct Bench {
     /// Use atomic keys, and not the sets
     #[arg(long, conflicts_with = "consistency")]
     atomic: bool,
+    /// Have all clients contend for one atomic key, and count their successes
+    #[arg(long, value_enum, requires = "atomic", conflicts_with_all = ["batch", "reads", "keys", "zipf", "value_size", "no_fill"])]
+    contend: Option<Contention>,
     /// The size of each value
     #[arg(long, value_name = "BYTES", default_value_t = 100, value_parser = value_parser!(u64).range(..=MAX_VALUE_BYTES as u64))]
     value_size: u64,
@@ -85,7 +90,10 @@ impl Bench {
     }
 }
 
-pub async fn run(settings: Bench) -> Result<()> {
+pub async fn run(mut settings: Bench) -> Result<()> {
+    if settings.contend.is_some() {
+        (settings.keys, settings.reads) = (1, 0.0);
+    }
     let handles = settings.client.handle_for_each_node()?.into_iter();
     let space_of = |handle: Handle| match settings.atomic {
         true => Space::Atomic(handle.atomic()),
@@ -102,7 +110,7 @@ pub async fn run(settings: Bench) -> Result<()> {
     };
     // Connects, and finds a wrong address or an overlong prefix before anything is written.
     try_join_all(load.spaces.iter().map(|space| space.get(load.key(0)))).await?;
-    if !settings.no_fill {
+    if !settings.no_fill && settings.contend.is_none() {
         let fill = async |space: &Space, key| space.set(key, load.value()).await;
         load.for_each_key("writing the keys", fill).await?;
     }
@@ -119,7 +127,7 @@ pub async fn run(settings: Bench) -> Result<()> {
 
 impl Load<'_> {
     async fn measure(&self) -> Result<Tally> {
-        let Bench { concurrency, batch, reads, duration, requests, .. } = *self.settings;
+        let Bench { concurrency, batch, contend, reads, duration, requests, .. } = *self.settings;
         let (tally, begun, started) = (RefCell::new(Tally::new()?), Cell::new(0), Instant::now());
         let batch = u64::from(batch);
         let next_count = |now: Instant| match requests {
@@ -130,10 +138,15 @@ impl Load<'_> {
             None => 0,
         };
         let client = async |space: &Space| {
-            let mut asked = Instant::now();
+            let (mut asked, mut contender) = (Instant::now(), Contender::default());
             while let count @ 1.. = next_count(asked) {
                 let is_read = self.random.borrow_mut().random_bool(reads);
-                let results = self.call(space, is_read, count).await;
+                let results = match (contend, space) {
+                    (Some(contention), Space::Atomic(atomic)) => {
+                        vec![contender.win(contention, atomic, &self.key(0)).await.map(|()| true)]
+                    }
+                    _ => self.call(space, is_read, count).await,
+                };
                 let (answered, mut tally) = (Instant::now(), tally.borrow_mut());
                 for result in results {
                     tally.empty_reads += u64::from(result == Ok(false));

@@ -7,6 +7,7 @@ mod checker;
 mod checker_tests;
 mod clients;
 mod history;
+mod linearizability;
 mod ring;
 mod schedule;
 
@@ -22,6 +23,7 @@ use futures_util::future::join_all;
 use self::checker::PROMISES;
 use self::clients::{Client, Recorder};
 use self::history::{Action, History};
+use self::linearizability::Histories;
 use self::ring::{HOSTS, Ring};
 use self::schedule::{FAULTS, PATIENCE, Schedule};
 
@@ -45,7 +47,8 @@ fn what_clients_see_under_faults_is_what_was_promised() {
     let directory = tempfile::Builder::new().prefix("chordal-drill-").tempdir().unwrap().keep();
     println!("seed {seed}; the logs and the history are in {directory:?} unless all is well");
 
-    let (history, recovery) = record(seed, Duration::from_secs(seconds), &directory);
+    let atomic = Arc::new(Histories::default());
+    let (history, recovery) = record(seed, Duration::from_secs(seconds), &directory, &atomic);
     std::fs::write(directory.join("history.txt"), history.text(|_| true)).unwrap();
     let report = checker::check(&history);
     println!("{report}");
@@ -54,6 +57,12 @@ fn what_clients_see_under_faults_is_what_was_promised() {
         let (count, promises) = (report.violations.len(), &first.promises);
         panic!("seed {seed} has {count} violations; the first, of {promises:?}: {}", first.what);
     }
+    let searched = atomic.check();
+    println!("{searched}");
+    if let Some(key) = searched.illegal.first().or(searched.undecided.first()) {
+        panic!("seed {seed}: no order was found for atomic key {key}:\n{}", atomic.text(*key));
+    }
+    assert!(searched.planted > 10 && searched.caught == searched.planted, "seed {seed}");
     assert_eq!(recovery, Ok(()), "seed {seed}");
     for (promise, name) in PROMISES {
         assert!(report.checked(promise) > 0, "seed {seed} never put this to the test: {name}");
@@ -62,7 +71,12 @@ fn what_clients_see_under_faults_is_what_was_promised() {
 }
 
 /// Also tells whether the ring always came right. The history ends where it did not.
-fn record(seed: u64, length: Duration, directory: &Path) -> (History, Result<(), String>) {
+fn record(
+    seed: u64,
+    length: Duration,
+    directory: &Path,
+    atomic: &Arc<Histories>,
+) -> (History, Result<(), String>) {
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
     let (ring, recorder) = (Ring::new(directory), Arc::new(Recorder::new()));
@@ -76,9 +90,14 @@ fn record(seed: u64, length: Duration, directory: &Path) -> (History, Result<(),
     let recovery = schedule.found_ring().and_then(|()| {
         let is_over = Arc::new(AtomicBool::new(false));
         let hosts = (0..HOSTS).flat_map(|host| [host; CLIENTS_PER_HOST]);
-        let busy = hosts.map(|host| {
+        let busy = hosts.flat_map(|host| {
             let (seed, is_up) = (schedule.random.u64(..), schedule.ring.is_up[host].clone());
-            runtime.spawn(client(host).run(seed, is_up, is_over.clone()))
+            let of_atomic_keys =
+                atomic.clone().record(client(host), seed, is_up.clone(), is_over.clone());
+            [
+                runtime.spawn(client(host).run(seed, is_up, is_over.clone())),
+                runtime.spawn(of_atomic_keys),
+            ]
         });
         let busy: Vec<_> = busy.collect();
         let recovery = inflict_faults(&mut schedule, length);

@@ -46,7 +46,10 @@ pub struct Schedule<'a> {
 impl Schedule<'_> {
     pub fn found_ring(&mut self) -> Result<(), String> {
         (0..FIRST_NODES).for_each(|host| self.ring.start(host));
-        self.settle(self.episode(format!("{FIRST_NODES} nodes start")))
+        self.settle(self.episode(format!("{FIRST_NODES} nodes start")))?;
+        let atomic = self.clients[0].handle.with_timeout(PATIENCE).atomic();
+        self.runtime.block_on(atomic.init()).map_err(|error| error.to_string())?;
+        self.settle(self.episode("they found atomic keys".into()))
     }
 
     /// Fails if the ring does not come right.
