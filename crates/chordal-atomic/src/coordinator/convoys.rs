@@ -28,16 +28,20 @@ pub(super) struct Convoys {
     begun: Vec<ConvoyId>,
 }
 
-#[derive(Default)]
 struct Convoy {
+    /// The first of its requests'.
+    deadline: Time,
     missing: usize,
     replies: Vec<Output>,
 }
 
 impl Convoys {
-    pub fn join(&mut self, is_write: bool) -> ConvoyId {
-        self.all.entry((self.turn, is_write)).or_default().missing += 1;
-        (self.turn, is_write)
+    pub fn join(&mut self, is_write: bool, deadline: Time) -> ConvoyId {
+        let id = (self.turn, is_write);
+        let convoy =
+            self.all.entry(id).or_insert(Convoy { deadline, missing: 0, replies: Vec::new() });
+        (convoy.deadline, convoy.missing) = (convoy.deadline.min(deadline), convoy.missing + 1);
+        id
     }
 
     pub fn reply(&mut self, out: &mut Outbox, id: Option<ConvoyId>, reply: Output) {
@@ -56,20 +60,20 @@ impl Convoys {
         self.turn += 1;
         self.waiting.extend(self.begun.drain(..).map(|id| (id, env.now + LONGEST_WAIT)));
         for (id, until) in std::mem::take(&mut self.waiting) {
-            if until <= env.now {
-                self.release(out, id);
-            } else if self.all.contains_key(&id) {
-                self.waiting.push((id, until));
+            match self.all.get(&id).map(|it| it.deadline.min(until)) {
+                Some(until) if until > env.now => self.waiting.push((id, until)),
+                _ => self.release(out, id),
             }
         }
     }
 
     pub fn deadline(&self) -> Time {
-        if self.begun.is_empty() {
-            self.waiting.first().map_or(Time::NEVER, |it| it.1)
-        } else {
-            Time::ZERO
-        }
+        let first = self.waiting.iter().map(|(_, until)| *until).min().unwrap_or(Time::NEVER);
+        if self.begun.is_empty() { first } else { Time::ZERO }
+    }
+
+    pub fn holds_replies(&self) -> bool {
+        self.all.values().any(|it| !it.replies.is_empty())
     }
 
     /// The replies that it lacks will go as they come.

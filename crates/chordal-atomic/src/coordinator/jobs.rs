@@ -57,7 +57,8 @@ impl Jobs {
     ) -> std::ops::Range<Number> {
         let (first, count) = (self.last_number + 1, jobs.len());
         let is_prompt = jobs.iter().all(|job| job.wait_ms == 0);
-        let convoy = is_prompt.then(|| self.convoys.join(jobs.iter().any(|job| job.is_write)));
+        let convoy =
+            is_prompt.then(|| self.convoys.join(jobs.iter().any(|job| job.is_write), deadline));
         self.requests
             .insert(request, Gathering { results: vec![Ok(None); count], missing: count, convoy });
         for (place, job) in jobs.into_iter().enumerate() {

@@ -92,7 +92,7 @@ impl Coordinator {
     }
 
     pub fn has_writes(&self) -> bool {
-        self.jobs.iter().any(|it| it.job.is_write)
+        self.jobs.iter().any(|it| it.job.is_write) || self.jobs.convoys.holds_replies()
     }
 
     pub fn deadline(&self) -> Time {

@@ -147,10 +147,9 @@ impl Leader {
         if self.window.refresh(env, out, around, raft.group.id) || self.announce_at <= env.now {
             self.announce(env, out, raft);
         }
-        let wanted = self.window.is_known().then(|| directory.choose(env, out, &self.window.nodes));
-        let step = wanted
-            .flatten()
-            .map_or(Step::Wait, |it| self.mover.step(env, directory, around, raft, it));
+        let wanted = self.window.choose(env, out, directory);
+        let step =
+            wanted.map_or(Step::Wait, |it| self.mover.step(env, directory, around, raft, it));
         self.is_settled = matches!(step, Step::Settled);
         self.stuck_since = matches!(step, Step::Stuck).then(|| self.stuck_since.unwrap_or(env.now));
         self.review_at =

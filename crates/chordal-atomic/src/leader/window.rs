@@ -4,14 +4,17 @@
 use chordal_ring::{Neighbourhood, Peer, Time};
 use chordal_store::Segment;
 
+use crate::directory::Directory;
 use crate::model::span::id_of;
 use crate::protocol::env::Env;
 use crate::protocol::outbox::Outbox;
-use crate::{GroupId, Seeker};
+use crate::{GroupId, Position, Seeker, VoterId};
 
 #[derive(Default)]
 pub(super) struct Window {
     pub nodes: Vec<Peer>,
+    /// Which of them should lead.
+    leader: usize,
     /// When the next lookup may be made.
     look_up_at: Time,
     /// Whether the ring has changed since.
@@ -29,9 +32,11 @@ impl Window {
         group: GroupId,
     ) -> bool {
         let end = group.span.last();
-        if let Some(segment) = around.and_then(|it| Segment::of(it, id_of(end), env.config.window))
+        if let Some(around) = around
+            && let Some(segment) = Segment::of(around, id_of(end), env.config.window)
         {
-            self.is_stale = false;
+            (self.is_stale, self.leader) =
+                (false, leader_among(&segment.replicas, around, end).unwrap_or(0));
             return self.set(segment.replicas);
         }
         if self.look_up_at <= env.now {
@@ -43,7 +48,7 @@ impl Window {
 
     /// Returns whether it has changed.
     pub fn located(&mut self, env: &Env, owner: &Neighbourhood) -> bool {
-        self.is_stale = false;
+        (self.is_stale, self.leader) = (false, 0);
         self.set(nodes_from(env, owner).cloned().collect())
     }
 
@@ -51,8 +56,24 @@ impl Window {
         (self.is_stale, self.look_up_at) = (true, Time::ZERO);
     }
 
-    pub fn is_known(&self) -> bool {
+    fn is_known(&self) -> bool {
         !self.nodes.is_empty() && !self.is_stale
+    }
+
+    /// The voters that the group should have, with the one that should lead first.
+    pub fn choose(
+        &self,
+        env: &Env,
+        out: &mut Outbox,
+        directory: &mut Directory,
+    ) -> Option<Vec<VoterId>> {
+        let mut wanted = self.is_known().then(|| directory.choose(env, out, &self.nodes))??;
+        let is_leader =
+            |voter: &VoterId| directory.peer_of(env, *voter) == self.nodes.get(self.leader);
+        if wanted.get(self.leader).is_some_and(is_leader) {
+            wanted[..=self.leader].rotate_right(1);
+        }
+        Some(wanted)
     }
 
     fn set(&mut self, nodes: Vec<Peer>) -> bool {
@@ -66,4 +87,29 @@ pub(crate) fn nodes_from<'a>(
     owner: &'a Neighbourhood,
 ) -> impl Iterator<Item = &'a Peer> {
     [&owner.node].into_iter().chain(&owner.successors.peers).take(env.config.window)
+}
+
+/// The place in `window` of the node that should lead the span which ends at `end`.
+///
+/// Gaps between nodes differ by a factor of two, and sums of three gaps much less. So each node is
+/// moved back to the mean of its id and its two predecessors', and the first at or after `end` leads.
+fn leader_among(window: &[Peer], around: &Neighbourhood, end: Position) -> Option<usize> {
+    let [first, second, _, ..] = window else { return None };
+    let known = around
+        .predecessors
+        .peers
+        .iter()
+        .rev()
+        .chain([&around.node])
+        .chain(&around.successors.peers);
+    let known = Vec::from_iter(known);
+    let &[farther, nearer, _] = known.windows(3).find(|it| it[2] == first)? else { return None };
+    let ahead = |peer: &Peer| u128::from(peer.id.to_number(64).wrapping_sub(end));
+    let behind = |peer: &Peer| (1 << 64) - ahead(peer);
+    let is_past = [
+        ahead(first) >= behind(nearer) + behind(farther),
+        ahead(first) + ahead(second) >= behind(nearer),
+        true,
+    ];
+    is_past.iter().position(|it| *it)
 }

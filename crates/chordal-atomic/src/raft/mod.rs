@@ -236,14 +236,14 @@ impl Raft {
         }
     }
 
-    /// Somebody has need of the group. If it is idle, its leader must show that it is there.
+    /// Somebody has need of the group, so its leader must show that it is there.
     pub fn wake(&mut self, env: &Env, out: &mut Outbox) {
         match &mut self.role {
             Role::Leader(followers) => followers.wake(env),
-            Role::Follower(Follower { leader: Some(leader), is_idle: is_idle @ true, .. }) => {
-                let leader = *leader;
-                *is_idle = false;
-                self.time_out_after(env, env.timing().election());
+            &mut Role::Follower(Follower { leader: Some(leader), ref mut is_idle, .. }) => {
+                if std::mem::take(is_idle) {
+                    self.time_out_after(env, env.timing().election());
+                }
                 self.poke(out, leader);
             }
             _ => {}

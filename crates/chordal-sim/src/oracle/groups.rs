@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use chordal_core::Peer;
 use chordal_core::atomic::{Census, Standing, Status};
+use chordal_core::{Id, Peer};
 
 use super::{Truth, Verdict};
-use crate::Sim;
+use crate::{HostId, Sim};
 
 /// The status of every running node that has atomic keys in its release.
 pub struct Groups(Vec<(Peer, Status)>);
@@ -30,8 +30,7 @@ impl Groups {
         self.census().standings()
     }
 
-    /// The nodes say that all is settled, and each group is led by the first of the nodes that should
-    /// be its voters, and has all of those.
+    /// The nodes say that all is settled, and each group has the voters and the leader that it should.
     pub fn check(&self, sim: &Sim) -> Verdict {
         let (census, truth) = (self.census(), Truth::of(sim));
         census.trouble().or_else(|| census.lag()).map_or(Ok(()), Err)?;
@@ -49,8 +48,15 @@ impl Groups {
                 standing.group.iter().flat_map(|it| &it.voters).map(|it| &it.peer.0),
             );
             let leader = standing.leader.as_ref().map(|it| &it.0);
+            let place = place_of_leader(&truth, standing.span.arc().through);
+            let nearest = truth.from(standing.span.arc().through).nth(place);
             let is_right = wanted.iter().all(|(peer, _)| voters.contains(&peer))
-                && leader == wanted.first().map(|(peer, _)| peer);
+                && leader
+                    == wanted
+                        .get(place)
+                        .filter(|it| Some(*it) == nearest.as_ref())
+                        .or(wanted.first())
+                        .map(|it| &it.0);
             let arc = standing.span.arc();
             if is_right {
                 Ok(())
@@ -59,6 +65,18 @@ impl Groups {
             }
         })
     }
+}
+
+/// Counting from the owner of `end`: the first node for which the mean of its id and its two predecessors' is past that.
+fn place_of_leader(truth: &Truth, end: Id) -> usize {
+    let ahead = |(peer, _): &(Peer, HostId)| i128::from((peer.id - end).to_number(64));
+    let before = truth.from(end).rev().take(2).map(|it| ahead(it) - (1 << 64));
+    let mut ids = Vec::from_iter(before.chain(truth.from(end).take(3).map(ahead)));
+    ids.sort_unstable();
+    ids.windows(3)
+        .position(|three| three.iter().sum::<i128>() >= 0)
+        .filter(|_| ids.len() == 5)
+        .unwrap_or(0)
 }
 
 /// A line for each replica.

@@ -110,7 +110,7 @@ fn load_and_leaders_spread_evenly_over_64_nodes() {
         "{} groups; a node holds {least_held:.2} to {most_held:.2} times the mean, and leads {least_led:.2} to {most_led:.2}",
         standings.len()
     );
-    assert!(most_held < 1.5 && most_led <= 1.75 && least_led > 0.0);
+    assert!(most_held < 1.5 && most_led <= 1.5 && least_led >= 0.5);
 }
 
 fn assert_idles_as_ten_nodes_do(size: usize) {

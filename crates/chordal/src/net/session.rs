@@ -95,8 +95,17 @@ pub(super) async fn run(
     incoming.messages().try_for_each(|()| std::future::ready(Ok(()))).await
 }
 
+/// Whether it says that nothing was done, and that another node might do it.
 fn is_unavailable(reply: &wire::Reply) -> bool {
-    matches!(&reply.outcome, Some(Outcome::Failure(it)) if it.kind() == wire::failure::Kind::Unavailable)
+    use wire::job_results::each::Result::Failure;
+    let is_it = |failure: &wire::Failure| failure.kind() == wire::failure::Kind::Unavailable;
+    match &reply.outcome {
+        Some(Outcome::Failure(failure)) => is_it(failure),
+        Some(Outcome::JobResults(all)) => {
+            all.each.iter().all(|each| matches!(&each.result, Some(Failure(it)) if is_it(it)))
+        }
+        _ => false,
+    }
 }
 
 /// A client gives up by hanging up, or by letting the request's timeout pass.
