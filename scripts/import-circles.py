@@ -94,7 +94,8 @@ def circles(src: Path) -> Iterator[str]:
     files = {}
     for file in sorted(src.rglob("*.rs")):
         parts = file.relative_to(src).with_suffix("").parts
-        if parts[-1] != "tests":
+        # A file with a dot in its name is generated, and is included in a module.
+        if parts[-1] != "tests" and "." not in parts[-1]:
             files[parts[:-1] if parts[-1] in ("mod", "lib", "main") else parts] = file
     sources = {module: read(file, module, set(files)) for module, file in files.items()}
     graphs: dict[Module, dict[str, set[str]]] = {}

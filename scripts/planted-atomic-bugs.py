@@ -36,9 +36,12 @@ BUGS: dict[str, list[Edit]] = {
     "leader_counts_itself_before_sync": [
         (
             "raft/mod.rs",
-            "followers.matched_by_majority(self.log.synced_index())",
+            "followers.matched_by_majority(synced)",
             "if BUG { followers.matched_by_majority(self.log.last_index()) } else { OLD }",
         )
+    ],
+    "leader_tells_of_sync_before_it": [
+        ("raft/followers.rs", "synced: log.synced_index()", "synced: if BUG { log.last_index() } else { log.synced_index() }")
     ],
     "wiped_keeps_voter_id": [
         (
@@ -115,7 +118,7 @@ BUGS: dict[str, list[Edit]] = {
         (
             "leader/evaluation.rs",
             "it.deadline_ms < self.now.deadline_ms",
-            "if BUG { it.wall_ms < self.now.wall_ms } else { OLD }",
+            "OLD || (BUG && it.wall_ms < self.now.wall_ms)",
         )
     ],
     "clock_counts_from_start": [("leader/draft.rs", "raft.log.grown_at", "if BUG { Time::ZERO } else { OLD }")],
@@ -148,10 +151,11 @@ fn is_awake(bug: &str) -> bool {
 }
 """
 
-HUNT = """
+HUNT = """//! Prints the first seed that fails.
 fn main() {
     std::panic::set_hook(Box::new(|_| {}));
-    let mut seeds = 0..std::env::args().nth(1).unwrap().parse().unwrap();
+    let [first, end] = [1, 2].map(|place| std::env::args().nth(place).unwrap().parse().unwrap());
+    let mut seeds = first..end;
     let is_founding = std::env::var("BUG").is_ok_and(|it| it.contains("founded") || it.contains("pledge"));
     let found = seeds.find_map(|seed: u64| {
         let seed = if is_founding { seed * 8 + 7 } else { seed };
@@ -195,17 +199,18 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as copy, ThreadPoolExecutor(os.cpu_count()) as pool:
         program = plant(Path(copy))
 
-        def hunt(bug: str, seeds: int) -> str:
-            command = [str(program), str(seeds)]
+        def hunt(bug: str, first: int, end: int) -> str:
+            command = [str(program), str(first), str(end)]
             return subprocess.check_output(command, env={**os.environ, "BUG": bug}, text=True).partition("\n")[0]
 
         def is_caught(bug: str) -> bool:
-            found = hunt(bug, args.seeds)
+            found = hunt(bug, 0, args.seeds)
+            seed = int(found.partition(":")[0].removeprefix("seed ") or 0)
+            if hunt("none", seed, seed + 1):
+                sys.exit(f"seed {seed} fails with no bug awake")
             print(f"{bug} -> {found[:170] or 'NOT CAUGHT'}", flush=True)
             return bool(found)
 
-        if found := hunt("none", 40):
-            sys.exit(f"it fails with no bug awake: {found}")
         sys.exit(not all(list(pool.map(is_caught, args.bugs or BUGS))))
 
 

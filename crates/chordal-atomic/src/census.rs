@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use chordal_ring::Peer;
 use chordal_store::encoded;
 
-use crate::model::group::{LEAP_BITS, majority_of};
+use crate::model::group::{FIRST_REVISION, LEAP_BITS, majority_of};
 use crate::replica::floors::Floors;
 use crate::{Group, Order, ReplicaStatus, Rescue, SpaceId, Span, Status, VoterId};
 
@@ -73,7 +73,7 @@ impl<'a> Census<'a> {
                 "its atomic keys were founded twice: {a} has space {one:016x}, and {b} has {other:016x}; run `chordal atomic forget` with the one to drop"
             ));
         }
-        let lost = self.standings().into_iter().find(|it| !it.has_majority)?;
+        let lost = self.standings().into_iter().find(|it| !it.has_majority && !self.is_moot(it))?;
         Some(format!(
             "the atomic keys of {} have no majority of their voters; start those nodes, or run `chordal atomic force`",
             lost.span.arc()
@@ -88,7 +88,7 @@ impl<'a> Census<'a> {
         }
         let survey = self.survey(space);
         let unsettled = survey.iter().find_map(|(standing, holders)| {
-            let group = standing.group.as_ref()?;
+            let group = standing.group.as_ref().filter(|_| !self.is_moot(standing))?;
             let what = if standing.leader.is_none() {
                 "has no leader"
             } else if !standing.is_settled {
@@ -103,7 +103,8 @@ impl<'a> Census<'a> {
         let current: usize = survey.iter().map(|(_, holders)| holders.len()).sum();
         let all: usize = self.members.iter().map(|(_, status)| status.replicas.len()).sum();
         unsettled.or_else(|| {
-            (all > current).then(|| "a node has yet to drop a group that has ended".into())
+            (all > current && survey.iter().all(|(it, _)| it.has_majority))
+                .then(|| "a node has yet to drop a group that has ended".into())
         })
     }
 
@@ -140,6 +141,14 @@ impl<'a> Census<'a> {
         let order =
             |((peer, survivor), spans)| (peer, Order::Force(Rescue { survivor, spans, leap }));
         rescues.into_iter().map(order).collect()
+    }
+
+    /// A ring that uses only the sets need not wait for a group that has stopped.
+    fn is_moot(&self, standing: &Standing) -> bool {
+        let mut replicas = self.members.iter().flat_map(|(_, status)| &status.replicas);
+        !standing.has_majority
+            && standing.group.is_some()
+            && replicas.all(|it| it.revision <= FIRST_REVISION)
     }
 
     fn members_of(&self, space: SpaceId) -> impl Iterator<Item = &(&'a Peer, &'a Status)> {

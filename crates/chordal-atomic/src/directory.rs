@@ -28,6 +28,8 @@ struct Contact {
     heard_at: Option<Time>,
     has_disk: bool,
     is_leaving: bool,
+    /// Another disk has spoken from its address since.
+    is_displaced: bool,
 }
 
 /// A place on the ring.
@@ -43,8 +45,21 @@ impl Directory {
     /// Returns whether this may change a choice of voters.
     pub fn heard(&mut self, env: &Env, peer: &Peer, message: &Message) -> bool {
         let &Message { from, has_disk, is_leaving, .. } = message;
-        let contact = Contact { peer: peer.clone(), heard_at: Some(env.now), has_disk, is_leaving };
+        let contact = Contact {
+            peer: peer.clone(),
+            heard_at: Some(env.now),
+            has_disk,
+            is_leaving,
+            is_displaced: false,
+        };
         let was_leaving = self.contacts.insert(from, contact).map(|it| it.is_leaving);
+        if was_leaving.is_none() {
+            let others = self
+                .contacts
+                .iter_mut()
+                .filter(|(voter, it)| **voter != from && it.peer.address == peer.address);
+            others.for_each(|(_, it)| it.is_displaced = true);
+        }
         let greet_at = env.now + env.timing().idle_beat * 2;
         let node = self.nodes.insert(peer.id, Node { voter: Some(from), unanswered: 0, greet_at });
         was_leaving != Some(is_leaving)
@@ -56,7 +71,13 @@ impl Directory {
         for Voter { id, peer } in &group.voters {
             self.nodes.entry(peer.0.id).or_default().voter.get_or_insert(*id);
             let peer = peer.0.clone();
-            let unheard = Contact { peer, heard_at: None, has_disk: true, is_leaving: false };
+            let unheard = Contact {
+                peer,
+                heard_at: None,
+                has_disk: true,
+                is_leaving: false,
+                is_displaced: false,
+            };
             self.contacts.entry(*id).or_insert(unheard);
         }
     }
@@ -69,7 +90,7 @@ impl Directory {
             let voter = self.nodes.get(&peer.id).and_then(|node| node.voter);
             if let Some(contact) = voter.and_then(|it| self.contacts.get_mut(&it)).filter(is_silent)
             {
-                contact.peer = peer.clone();
+                (contact.peer, contact.is_displaced) = (peer.clone(), false);
             }
         }
     }
@@ -89,11 +110,14 @@ impl Directory {
 
     /// Whether another disk has taken the voter's place, so that it is no use to wait for it.
     pub fn is_replaced(&self, env: &Env, voter: VoterId) -> bool {
-        let Some(Contact { peer, .. }) = self.contacts.get(&voter).filter(|_| voter != env.me)
+        let Some(Contact { peer, is_displaced, .. }) =
+            self.contacts.get(&voter).filter(|_| voter != env.me)
         else {
             return false;
         };
-        peer.id == env.peer.id || self.nodes.get(&peer.id).is_some_and(|it| it.voter != Some(voter))
+        *is_displaced
+            || peer.id == env.peer.id
+            || self.nodes.get(&peer.id).is_some_and(|it| it.voter != Some(voter))
     }
 
     /// The voters that a group should have: the first nodes of its window that can be, those with a
@@ -111,7 +135,10 @@ impl Directory {
                 Candidate::Fit { voter, .. } => fleeting.push(voter),
             }
         }
-        lasting.extend(fleeting);
+        // A second voter that forgets all at a restart would only be a way to lose the majority.
+        if (lasting.len(), fleeting.len(), env.config.min_voters) != (1, 1, 1) {
+            lasting.extend(fleeting);
+        }
         lasting.truncate(env.config.voters);
         (unknown == 0).then_some(lasting)
     }

@@ -23,6 +23,20 @@ pub fn interruption() -> io::Result<impl Future<Output = ()>> {
     Ok(async { _ = tokio::signal::ctrl_c().await })
 }
 
+/// Like [`interruption`], and at SIGHUP or SIGQUIT too.
+#[cfg(unix)]
+pub fn any_ending() -> io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (interrupted, mut hangup, mut quit) =
+        (interruption()?, signal(SignalKind::hangup())?, signal(SignalKind::quit())?);
+    Ok(async move {
+        tokio::select! { () = interrupted => {}, _ = hangup.recv() => {}, _ = quit.recv() => {} }
+    })
+}
+
+#[cfg(not(unix))]
+pub use interruption as any_ending;
+
 /// An item for each SIGHUP from this call on. It ends at the one that a closing terminal sends.
 #[cfg(unix)]
 pub fn reload_requests() -> io::Result<impl Stream<Item = ()>> {

@@ -62,7 +62,10 @@ pub trait View {
     /// Whether the program may end as [`Blocked`](crate::Ending::Blocked).
     fn may_block(&self) -> bool;
 
-    /// Whether its result or its effects are too large already, so that it is no use going on.
+    /// Counts work other than reading and writing, as so many bytes copied.
+    fn spend(&mut self, bytes: usize);
+
+    /// Whether its result, its effects or its work are too large already, so that it is no use going on.
     fn is_over_limit(&self, result: &[u8]) -> bool;
 
     /// What the key holds.

@@ -19,6 +19,7 @@ use crate::disk::identity::Identity;
 use crate::disk::layout;
 use crate::founding::Founding;
 use crate::leader::window;
+use crate::model::group::FIRST_REVISION;
 use crate::model::row;
 use crate::protocol::env::Env;
 use crate::protocol::messages::{Hint, Kind};
@@ -262,13 +263,18 @@ impl Atomic {
         }
     }
 
-    /// Has the group of this position take a step that the ring does not call for, if it is led here.
+    /// Has the group of this position take a step that the ring does not call for.
     pub fn indulge(&mut self, position: u64, whim: Whim) {
         let id = self.replicas.newest_at(position).map(Replica::id);
-        if let Some(leader) = id.and_then(|id| self.replicas.touch(id)?.leader.as_mut()) {
-            leader.indulge(&self.env, &mut self.random, &mut self.out, &mut self.directory, whim);
-            self.has_news = true;
+        match (id.and_then(|id| self.replicas.touch(id)), whim) {
+            (Some(Replica { leader: Some(leader), .. }), Whim::Split | Whim::Move) => leader
+                .indulge(&self.env, &mut self.random, &mut self.out, &mut self.directory, whim),
+            (Some(Replica { leader: None, raft, state, .. }), Whim::Stand) if !state.is_tainted => {
+                raft.stand(&self.env)
+            }
+            _ => {}
         }
+        self.has_news = true;
     }
 }
 
@@ -318,9 +324,14 @@ impl Atomic {
         }
     }
 
-    /// Whether a node that is leaving has no replica left.
+    /// Whether a node that is leaving has no replica left, but of stopped groups that were never written to.
     pub fn has_handed_off(&self) -> bool {
-        self.replicas.iter().len() == 0
+        let has_stopped = |it: &Replica| {
+            it.stuck_since().is_some_and(|at| self.env.now - at > self.env.timing().idle_beat)
+        };
+        self.replicas
+            .iter()
+            .all(|it| has_stopped(it) && it.raft.log.last_mark().revision <= FIRST_REVISION)
     }
 
     /// Why not, if it has tried for a long time.

@@ -6,7 +6,7 @@ use chordal_store::{Disk, Fallible};
 use super::Atomic;
 use crate::coordinator::Coordinator;
 use crate::disk::identity::Identity;
-use crate::model::group::is_count;
+use crate::model::group::{FIRST_REVISION, is_count};
 use crate::{Order, Rescue, SpaceId, Span, Trace};
 
 impl Atomic {
@@ -35,7 +35,7 @@ impl Atomic {
         if self.env.timing().traces {
             self.out.trace(Trace::Founded(space));
         }
-        let first = Rescue { survivor: None, spans: vec![Span::WHOLE], leap: 1 };
+        let first = Rescue { survivor: None, spans: vec![Span::WHOLE], leap: FIRST_REVISION };
         self.replicas.rescue(&self.env, &mut self.random, &mut self.out, disk, &first);
     }
 

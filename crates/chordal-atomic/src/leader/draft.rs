@@ -4,8 +4,8 @@ use bytes::Bytes;
 use chordal_ring::Time;
 
 use super::pending::PendingRows;
-use crate::model::entry::{Index, Mark, Revision, pack_row, unpack_rows};
-use crate::model::row;
+use crate::model::entry::{Index, Mark, pack_row, unpack_rows};
+use crate::model::row::{self, Revision};
 use crate::model::sessions::{Receipts, SessionId, Sessions};
 use crate::protocol::env::Env;
 use crate::raft::Raft;
@@ -41,7 +41,7 @@ impl Draft {
                 let shared = |part| entry.effects.slice_ref(part);
                 rows.set(index, shared(name), value.map(shared));
             }
-            sessions.apply(entry);
+            entry.apply_to(&mut sessions);
             is_sealed |= entry.is_seal();
         }
         Draft {

@@ -8,12 +8,14 @@ use indexmap::IndexMap;
 
 use super::pending::PendingRows;
 use crate::disk::layout::{self, Shelf};
-use crate::model::entry::{Index, Revision};
-use crate::model::row::{self, Name};
+use crate::model::entry::Index;
+use crate::model::row::{self, Name, Revision};
 use crate::{Job, MAX_WRITE_BYTES};
 
 /// What a row takes in an entry, beyond its name and its value.
 const ROW_BYTES: usize = 6;
+/// A job holds its node up, so it may read and write only this many times what it brings and may take back.
+const WORK_PER_BYTE: usize = 6;
 
 pub(super) struct Evaluation<'a> {
     pub disk: &'a Disk,
@@ -34,6 +36,8 @@ pub(super) struct Effects {
     pub expired: IndexMap<Bytes, (), FixedState>,
     pub rows: IndexMap<Bytes, Option<Bytes>, FixedState>,
     bytes: usize,
+    /// In bytes read and written.
+    work: usize,
     pub adds_values: bool,
     /// The last entry that the program has seen anything of.
     pub seen: Index,
@@ -50,6 +54,7 @@ impl Effects {
             expired: IndexMap::with_hasher(hasher.clone()),
             rows: IndexMap::with_hasher(hasher),
             bytes: 0,
+            work: 0,
             adds_values: false,
             seen: 0,
             cold: Vec::new(),
@@ -66,7 +71,7 @@ impl Effects {
             self.rows.shrink_to_fit();
             self.expired.shrink_to_fit();
         }
-        (self.seen, self.last_read) = (0, None);
+        (self.seen, self.work, self.last_read) = (0, 0, None);
     }
 
     pub fn drop_rows(&mut self) {
@@ -121,14 +126,19 @@ impl Evaluation<'_> {
     fn write(&mut self, key: Key, value: &[u8], revision: Revision, expiry: Option<Expiry>) {
         let (name, row) =
             row::encode(&row::name_of(self.job.position, key), value, revision, expiry);
+        self.spend(value.len());
         self.effects.set(name, Some(row));
     }
 }
 
 impl View for Evaluation<'_> {
     fn look_up(&mut self, key: Key) -> Result<Stored, u64> {
+        if self.is_over_limit(&[]) {
+            return Err(self.revision);
+        }
         let name = row::name_of(self.job.position, key);
         let found = self.find(&name);
+        self.spend(found.as_ref().map_or(0, |it| it.value.len()));
         if self.may_block {
             let expiry = found.as_ref().ok().and_then(|it| it.expiry);
             self.effects.last_read = Some((name, expiry.map(|it| it.deadline_ms)));
@@ -165,8 +175,14 @@ impl View for Evaluation<'_> {
         self.may_block
     }
 
+    fn spend(&mut self, bytes: usize) {
+        self.effects.work = self.effects.work.saturating_add(bytes);
+    }
+
     fn is_over_limit(&self, result: &[u8]) -> bool {
-        result.len() > self.job.max_result_bytes as usize
+        let room = MAX_WRITE_BYTES.min(self.job.max_result_bytes as usize);
+        result.len() > room
+            || self.effects.work > WORK_PER_BYTE * (room + self.job.program.len())
             || result.len() + self.effects.bytes > MAX_WRITE_BYTES
     }
 }

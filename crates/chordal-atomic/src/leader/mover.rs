@@ -30,6 +30,8 @@ pub enum Whim {
     Split,
     /// Swap a voter for another node of the window.
     Move,
+    /// Have every follower stand for election at once.
+    Stand,
 }
 
 pub(super) struct Mover {

@@ -6,7 +6,8 @@ use std::hash::BuildHasher;
 use bytes::Bytes;
 use foldhash::fast::FixedState;
 
-use crate::model::entry::{Index, Revision};
+use crate::model::entry::Index;
+use crate::model::row::Revision;
 
 /// Absent keys share this many revisions.
 const BUCKETS: usize = 4096;

@@ -254,9 +254,9 @@ impl Service {
         let ending = chordal_commands::run(&job.program, &mut view, &mut self.result);
         let has_room = || raft.followers().is_some_and(|it| it.have_room(env));
         Some(match ending {
+            _ if view.is_over_limit(&self.result) => Verdict::TooLarge,
             Ending::Blocked => return None,
             Ending::Unreadable => Verdict::Unreadable,
-            _ if view.is_over_limit(&self.result) => Verdict::TooLarge,
             _ if !job.is_write && !self.effects.rows.is_empty() => Verdict::Unreadable,
             _ if self.effects.adds_values && !has_room() => Verdict::Full,
             Ending::Done => Verdict::Done,

@@ -4,12 +4,12 @@
 use bytes::{Buf, BufMut, Bytes};
 
 use super::group::{Group, is_count};
-use super::sessions::{Receipts, Session, SessionId};
+use super::row::{self, Revision};
+use super::sessions::{Receipts, Session, SessionId, Sessions};
 use crate::Span;
 
 pub(crate) type Index = u64;
 pub(crate) type Term = u64;
-pub(crate) type Revision = u64;
 
 const DELETED: u32 = u32::MAX;
 
@@ -63,6 +63,12 @@ pub(crate) struct Checkpoint {
 }
 
 impl Entry {
+    pub(crate) fn apply_to(&self, sessions: &mut Sessions) {
+        self.opened.iter().for_each(|id| sessions.open(*id, self.mark.clock_ms));
+        self.receipts.iter().for_each(|it| sessions.note(it, self.mark.clock_ms));
+        self.closed.iter().for_each(|id| sessions.close(*id));
+    }
+
     /// That of the leader that made it.
     pub fn term(&self) -> u64 {
         self.mark.term
@@ -116,7 +122,7 @@ pub(crate) fn pack_row(packed: &mut Vec<u8>, name: &[u8], value: Option<&[u8]>) 
 pub(crate) fn unpack_rows(mut packed: &[u8]) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
     std::iter::from_fn(move || {
         let (name, value) = (packed.try_get_u16().ok()?, packed.try_get_u32().ok()?);
-        let name = packed.split_off(..name.into()).filter(|it| super::row::is_name(it))?;
+        let name = packed.split_off(..name.into()).filter(|it| row::is_name(it))?;
         Some((
             name,
             if value == DELETED { None } else { Some(packed.split_off(..value as usize)?) },

@@ -13,6 +13,9 @@ pub type SpaceId = u64;
 /// cannot vote against its past.
 pub type VoterId = u64;
 
+/// That of a key space in which nothing has been written yet.
+pub(crate) const FIRST_REVISION: u64 = 1;
+
 /// `force` leaps to a multiple of two to this power, with at least that much in between.
 pub(crate) const LEAP_BITS: u32 = 32;
 

@@ -9,8 +9,9 @@ use chordal_commands::{Expiry, Key, MAX_KEY_BYTES, Stored};
 use chordal_store::{Fallible, StorageError};
 use smallvec::SmallVec;
 
-use super::entry::Revision;
 use super::span::Position;
+
+pub(crate) type Revision = u64;
 
 const EXPIRES: u8 = 1;
 const KEY_OFFSET: usize = 9;

@@ -9,7 +9,6 @@ use std::collections::{BTreeMap, VecDeque};
 use bytes::Bytes;
 
 use super::answer::{self, Answer, Number};
-use super::entry::Entry;
 
 /// A revision that was given out for the purpose.
 pub(crate) type SessionId = u64;
@@ -79,12 +78,6 @@ impl Sessions {
         answers.find(|it| it.number == number).map_or(Recall::New, Recall::Answered)
     }
 
-    pub fn apply(&mut self, entry: &Entry) {
-        entry.opened.iter().for_each(|id| self.open(*id, entry.mark.clock_ms));
-        entry.receipts.iter().for_each(|it| self.note(it, entry.mark.clock_ms));
-        entry.closed.iter().for_each(|id| _ = self.0.remove(id));
-    }
-
     pub fn open(&mut self, id: SessionId, clock_ms: u64) {
         self.insert(Session { id, lowest_open: 0, used_ms: clock_ms });
     }
@@ -99,6 +92,10 @@ impl Sessions {
         *highest_answered = new.last.max(*highest_answered);
         while receipts.pop_front_if(|it| it.last < session.lowest_open).is_some() {}
         receipts.push_back(new.clone());
+    }
+
+    pub fn close(&mut self, id: SessionId) {
+        self.0.remove(&id);
     }
 
     /// Closes those that have not been used since then, and returns their ids.

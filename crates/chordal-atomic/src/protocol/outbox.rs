@@ -52,6 +52,8 @@ pub enum Trace {
     Founded(SpaceId),
     /// It has started a group that no seal has named.
     Began(Group),
+    /// It has become the leader of this group, in this term.
+    Elected(GroupId, u64),
     /// As a leader, it has put something in an entry.
     Evaluated(Evaluated),
     /// It has learnt that the group has committed this entry at this index.

@@ -80,6 +80,9 @@ impl Replica {
             former.resign(env, out, raft.group.id);
         }
         if term.is_some() && self.leader.is_none() {
+            if env.timing().traces {
+                out.trace(Trace::Elected(raft.group.id, raft.term()));
+            }
             let (seed, sessions) = (random.u64(..), state.sessions.clone());
             self.leader =
                 Some(Box::new(Leader::new(env, seed, raft, state.shelf, state.applied, sessions)));

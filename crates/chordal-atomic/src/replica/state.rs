@@ -62,7 +62,7 @@ impl State {
     pub fn apply(&mut self, disk: &mut Disk, entry: &Entry) {
         rows::warm(disk, self.shelf, unpack_rows(&entry.effects).map(|(name, _)| name));
         rows::write(disk, self.shelf, &entry.effects);
-        self.sessions.apply(entry);
+        entry.apply_to(&mut self.sessions);
         self.applied += 1;
     }
 

@@ -16,10 +16,10 @@ use crate::args::{Client, Key};
 use crate::child::Child;
 use crate::output::{Exit, note, print, printable};
 use crate::parsers::duration;
-use crate::process::interruption;
+use crate::process::{any_ending, interruption};
 
 const TOKEN_VARIABLE: &str = "CHORDAL_FENCING_TOKEN";
-/// From SIGTERM to SIGKILL, once the lock is lost.
+/// From SIGTERM to SIGKILL, when the lock is being lost. A short lifetime allows only a quarter of itself.
 const PATIENCE: Duration = Duration::from_secs(1);
 /// A request for a lock waits at the leader for up to a second. If it is granted, it is released.
 const WITHDRAWAL_TIME: Duration = Duration::from_millis(1100);
@@ -60,13 +60,13 @@ pub struct Elect {
 }
 
 pub async fn lock(args: Lock) -> Result<()> {
-    let (atomic, mut interrupted) = (args.key.client.handle()?.atomic(), pin!(interruption()?));
+    let (atomic, mut interrupted) = (args.key.client.handle()?.atomic(), pin!(any_ending()?));
     let Some(lock) = unless(&mut interrupted, atomic.lock(args.key.bytes(), args.lease.ttl)).await
     else {
         bail!("interrupted while waiting for the lock");
     };
     let lock = lock?;
-    let status = run_under(&lock, &args.command, interrupted).await;
+    let status = run_under(&lock, &args, interrupted).await;
     let was_held = lock.is_held();
     match lock.release().await {
         Ok(false) if status.is_ok() => bail!("the lock was lost before the command ended"),
@@ -81,9 +81,10 @@ pub async fn lock(args: Lock) -> Result<()> {
 
 async fn run_under(
     lock: &atomic::Lock,
-    command: &[OsString],
+    args: &Lock,
     interrupted: impl Future<Output = ()>,
 ) -> Result<u8> {
+    let (command, patience) = (&args.command, PATIENCE.min(args.lease.ttl / 4));
     let child = Child::start(command, TOKEN_VARIABLE, &lock.token().to_string());
     let mut child = child.with_context(|| format!("cannot run {:?}", command[0]))?;
     let running = async {
@@ -92,12 +93,19 @@ async fn run_under(
             () = interrupted => child.end(Duration::MAX).await,
         }
     };
-    tokio::select! {
+    let running_out = async {
+        while let Some(time) = lock.time_left().checked_sub(patience) {
+            sleep(time).await;
+        }
+    };
+    // The command must be gone before the lock can expire.
+    let patience = tokio::select! {
         status = running => return Ok(status?),
-        () = lock.lost() => {}
-    }
-    child.end(PATIENCE).await?;
-    bail!("the lock was lost, so the command was ended")
+        () = running_out => lock.time_left(),
+        () = lock.lost() => Duration::ZERO,
+    };
+    child.end(patience).await?;
+    bail!("the lock was lost, or could not be renewed, so the command was ended")
 }
 
 pub async fn elect(args: Elect) -> Result<()> {

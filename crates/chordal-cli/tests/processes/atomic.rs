@@ -1,6 +1,7 @@
 //! `chordal atomic`, and atomic keys through restarts and losses.
 
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -63,13 +64,20 @@ fn three_seeds_found_them_and_they_outlast_a_kill_of_all_whatever_the_sync_polic
 #[test]
 fn restarts_and_leaves_fail_no_request_even_through_the_node_that_goes() {
     let mut ring = Cluster::with_atomic_keys(4);
-    let client =
-        chordal::blocking::Handle::remote((0..4).map(|node| ring.address(node))).unwrap().atomic();
+    let addresses = [0, 1, 2, 3].map(|node| ring.address(node));
+    let connect = || chordal::blocking::Handle::remote(&addresses).unwrap();
+    let client = connect().atomic();
+    // A waiter keeps its node stopping for a while.
+    let lock = client.lock("lock", Duration::from_secs(60)).unwrap();
+    let waiter = connect()
+        .begin(|it| async move { it.atomic().lock("lock", Duration::from_secs(60)).await });
     let (counted, is_over) = (AtomicI64::new(0), AtomicBool::new(false));
     let count = |key: String| {
         for sum in (1..).take_while(|_| !is_over.load(Relaxed)) {
             assert_eq!(client.add(&key, 1), Ok(sum));
             assert_eq!(client.get(&key).unwrap().value.unwrap(), sum.to_string());
+            // One that connects while a node is stopping goes on to the next too.
+            assert_eq!(connect().atomic().add(&key, 0), Ok(sum));
             counted.fetch_add(1, Relaxed);
         }
     };
@@ -96,6 +104,8 @@ fn restarts_and_leaves_fail_no_request_even_through_the_node_that_goes() {
         is_over.store(true, Relaxed);
         operated.unwrap();
     });
+    assert_eq!(lock.release(), Ok(true));
+    assert!(waiter.wait().unwrap().token() > 0);
 }
 
 #[test]

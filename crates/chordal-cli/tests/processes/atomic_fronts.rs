@@ -67,6 +67,8 @@ fn a_pipeline_keeps_its_order_when_its_replies_are_too_large_to_come_together() 
             .incr("n", 1);
         assert!(pipeline.query(&mut redis) == Ok((1, large.clone(), 2, large.clone(), 1)));
         assert!(redis.append::<_, _, ()>("{k}large", "x").is_err());
+        let greedy = redis.mget::<_, ()>(vec!["{k}large"; 100_000]).unwrap_err();
+        assert!(greedy.to_string().contains("over the limits"), "{greedy}");
         let pairs = Vec::from_iter((0..10_000).map(|n| (n, n)));
         assert_eq!(redis.mset(&pairs), Ok(()));
         assert_eq!(redis.mget(Vec::from_iter(0..10_000)), Ok(Vec::from_iter(0..10_000)));

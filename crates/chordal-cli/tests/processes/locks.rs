@@ -65,3 +65,15 @@ fn an_observer_prints_each_leader_as_one_resigns_and_another_dies() {
     drop(west);
     assert_eq!(leaders.next().unwrap(), "north");
 }
+
+#[test]
+fn a_hangup_ends_the_command_and_its_children_get_time_to_clean_up() {
+    let ring = Cluster::with_atomic_keys(1);
+    let inner =
+        "trap 'sleep 0.3; echo cleaned; exit' TERM; echo; while sleep 0.05; do :; done; sleep 600";
+    let (mut run, mut lines) =
+        start(&ring, &["lock", "k", "--", "sh", "-c", r#"sh -c "$0"; true"#, inner]);
+    lines.next().unwrap();
+    run.signal("HUP");
+    assert_eq!((lines.next().unwrap(), run.exit_code()), ("cleaned".into(), Some(128 + 15)));
+}

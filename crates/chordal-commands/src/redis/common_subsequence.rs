@@ -5,6 +5,8 @@ use super::reply::{Answer, Reply, count, error, integer, syntax_error};
 
 /// It takes a step for each pair of bytes, and holds its group up meanwhile.
 const MAX_PAIRS: usize = 1 << 22;
+/// A step takes as long as copying this much.
+const BYTES_PER_PAIR: usize = 8;
 
 /// Bytes that are in a row in both strings, by where they begin in each.
 struct Run {
@@ -33,6 +35,10 @@ pub(super) fn lcs(database: &mut Database, args: Args) -> Answer {
     let [a, b] = [0, 1].map(|it| database.get(args[it]).map(|it| it.value).unwrap_or_default());
     if a.len().saturating_mul(b.len()) > MAX_PAIRS {
         return Err(error("the lengths of the strings, multiplied, are over the limit of 4 Mi"));
+    }
+    database.view.spend(BYTES_PER_PAIR * a.len() * b.len());
+    if database.view.is_over_limit(&[]) {
+        return Ok(Reply::Nil);
     }
     let runs = common_runs(&a, &b);
     let length = count(runs.iter().map(|run| run.length).sum::<usize>());

@@ -78,7 +78,7 @@ impl Node {
         self.0.chord.suspend_upkeep();
     }
 
-    /// Has the group of this position take a step that the ring does not call for, if it is led here.
+    /// Has the group of this position take a step that the ring does not call for.
     pub fn indulge(&mut self, now: Now, position: Position, whim: Whim) {
         self.step(now, |layers| layers.with_atomic(|atomic| atomic.indulge(position, whim)));
     }

@@ -72,7 +72,7 @@ pub async fn get(
         _ if tag_in(&headers, IF_MATCH)?.is_some_and(|tag| !matches(tag)) => {
             StatusCode::PRECONDITION_FAILED
         }
-        _ if tag_in(&headers, IF_NONE_MATCH).ok().flatten().is_some_and(matches) => {
+        _ if is_known(&headers, state.revision) => {
             return Ok(tagged(StatusCode::NOT_MODIFIED, state.revision, ()));
         }
         _ => StatusCode::OK,
@@ -185,6 +185,15 @@ fn conditions_of(key: &[u8], headers: &HeaderMap) -> Result<Transaction, Failure
             Err(Failure::bad_request("a write takes if-none-match only with *"))
         }
     }
+}
+
+/// Whether `If-None-Match` names this revision. A proxy may have made the tag weak.
+fn is_known(headers: &HeaderMap, revision: u64) -> bool {
+    let lists = headers.get_all(IF_NONE_MATCH).into_iter().filter_map(|list| list.to_str().ok());
+    let mut tags = lists
+        .flat_map(|list| list.split(','))
+        .map(|it| it.trim().trim_start_matches("W/").trim_matches('"'));
+    tags.any(|tag| tag == "*" || tag.parse() == Ok(revision))
 }
 
 fn tag_in(headers: &HeaderMap, name: HeaderName) -> Result<Option<Tag>, Failure> {

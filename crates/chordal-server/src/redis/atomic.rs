@@ -100,16 +100,23 @@ impl<'a, W: AsRef<[u8]>> Wave<'a, W> {
 
     /// Like [`Self::run`], but each tag's commands take effect together or not at all.
     pub async fn run_whole(&mut self, ring: &Handle) -> Result<(), Reply> {
-        let room = Room::for_one_reply();
-        for draft in self.drafts.drain(..) {
-            let replies = run_alone(ring, draft.into_job()).await;
-            let replies = replies.map_err(|why| {
-                if self.results.is_empty() { why.into() } else { partly_done(why.into()) }
-            })?;
-            room.take(&replies)?;
-            self.results.push(Ok(Some(replies)));
-        }
-        Ok(())
+        let may_be_partial = self.has_writes() && !self.has_one_tag();
+        let (jobs, room) =
+            (Vec::from_iter(self.drafts.drain(..).map(Draft::into_job)), Room::for_one_reply());
+        let running = async {
+            for jobs in jobs.chunks(MAX_BATCH) {
+                for (result, job) in run_together(ring, jobs.to_vec()).await.into_iter().zip(jobs) {
+                    let replies = match result? {
+                        Some(replies) => replies,
+                        None => run_alone(ring, job.clone()).await?,
+                    };
+                    room.take(&replies)?;
+                    self.results.push(Ok(Some(replies)));
+                }
+            }
+            Ok(())
+        };
+        running.await.map_err(|failure| if may_be_partial { partly_done(failure) } else { failure })
     }
 
     /// The reply to the command in this place, if it is at hand. They must be taken in order.
@@ -137,7 +144,9 @@ impl<'a, W: AsRef<[u8]>> Wave<'a, W> {
         }
         let mut retried = HashMap::new();
         for (index, draft) in retries {
-            room.take(&[])?;
+            if room.is_spent() {
+                break;
+            }
             let replies = run_alone(ring, draft.into_job()).await.map_err(Reply::from);
             retried.insert(index, replies.and_then(|it| room.take(&it).map(|()| Some(it))));
         }
@@ -244,7 +253,9 @@ fn merge(command: &Command, mut replies: Vec<Answer>) -> Answer {
 fn partly_done(failure: Reply) -> Reply {
     match failure {
         Reply::Error(text) => {
-            let cause = text.split_once(' ').map_or("", |(_, cause)| cause);
+            let cause = text
+                .split_once(' ')
+                .map_or("", |(_, cause)| cause.trim_end_matches("; nothing was done"));
             Reply::Error(format!("UNKNOWN {cause}; the keys of other tags may have been written"))
         }
         other => other,

@@ -5,6 +5,7 @@
 //! checkers hold what the clients saw to the promises.
 
 pub mod atomic;
+mod atomic_clients;
 mod ballast;
 mod catalogue;
 mod convergence;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use chordal_core::{Config, Routing, Time};
 
 use super::Tally;
-use super::atomic;
+use super::atomic_clients;
 use super::ballast::Ballast;
 use super::catalogue::Catalogue;
 use super::history::{KEYS, describe, key_name, seconds};
@@ -21,7 +21,7 @@ pub(super) struct World {
     pub sim: Sim,
     pub clients: Clients,
     /// If these are at work, the others are not.
-    pub atomic: atomic::Clients,
+    pub atomic: atomic_clients::Clients,
     pub watcher: Option<Watcher>,
     pub ballast: Ballast,
     /// The settings that all nodes share.
@@ -99,7 +99,7 @@ impl World {
             clients: Clients::new(Catalogue::new(members, bytes, page_entries)),
             ballast: Ballast::default(),
             settings,
-            atomic: atomic::Clients::default(),
+            atomic: atomic_clients::Clients::default(),
             anchor: 0,
             size,
             old_nodes_to_come: 0,

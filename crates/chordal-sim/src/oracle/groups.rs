@@ -5,7 +5,7 @@ use std::fmt;
 use chordal_core::atomic::{Census, Standing, Status};
 use chordal_core::{Id, Peer};
 
-use super::{Truth, Verdict};
+use super::ring::{Truth, Verdict};
 use crate::{HostId, Sim};
 
 /// The status of every running node that has atomic keys in its release.
@@ -44,6 +44,13 @@ impl Groups {
                 Vec::from_iter(window.filter(|(_, host)| sim.config(*host).knows_atomic_keys));
             wanted.sort_by_key(|(_, host)| !sim.config(*host).has_disk);
             wanted.truncate(sim.config(wanted.first().map_or(0, |(_, host)| *host)).copies.max(3));
+            if let [(_, first), (_, second)] = wanted[..]
+                && (sim.config(*first).has_disk
+                    && !sim.config(*second).has_disk
+                    && sim.config(*first).min_copies == 1)
+            {
+                wanted.pop();
+            }
             let voters = Vec::from_iter(
                 standing.group.iter().flat_map(|it| &it.voters).map(|it| &it.peer.0),
             );

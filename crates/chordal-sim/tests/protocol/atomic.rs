@@ -257,3 +257,33 @@ fn nodes_of_the_first_release_are_passed_over_until_they_are_upgraded() {
     await_groups(&mut sim);
     assert_eq!(add(&mut sim, old[0], "k", 1).unwrap().0, 2);
 }
+
+#[test]
+fn a_ring_that_has_never_written_one_settles_and_lets_nodes_leave_without_a_majority() {
+    let mut sim = founded(1, 5, |_| {});
+    let voters = voters_of(&sim, "k");
+    voters[1..].iter().for_each(|host| sim.crash(*host));
+    settle(&mut sim);
+    assert!(!standing_of(&sim, "k").has_majority);
+    sim.client(voters[0]).within(seconds(15)).leave().unwrap();
+}
+
+#[test]
+fn a_guest_in_memory_does_not_take_the_majority_with_it() {
+    let mut sim = founded(1, 1, |_| {});
+    let guest = sim.join(0, |config| config.has_disk = false);
+    settle(&mut sim);
+    sim.crash(guest);
+    assert_eq!(add(&mut sim, 0, "k", 1).unwrap().0, 1);
+}
+
+#[test]
+fn a_wiped_node_is_taken_back_at_once_under_any_id() {
+    let mut sim = founded(1, 3, balanced);
+    add(&mut sim, 0, "k", 1).unwrap();
+    sim.wipe(1);
+    sim.restart(1, |config| config.id = Some(id(63)));
+    let began = sim.now();
+    await_groups(&mut sim);
+    assert!(sim.now() - began < seconds(9), "{:?}", sim.now() - began);
+}

@@ -202,6 +202,11 @@ impl Lock {
         self.lock.as_ref().is_some_and(atomic::Lock::is_held)
     }
 
+    /// See [`atomic::Lock::time_left`].
+    pub fn time_left(&self) -> Duration {
+        self.lock.as_ref().map_or(Duration::ZERO, atomic::Lock::time_left)
+    }
+
     /// See [`atomic::Lock::lost`].
     pub fn wait_until_lost(&self) {
         self.lock

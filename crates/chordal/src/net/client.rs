@@ -4,6 +4,7 @@
 //! a node that wakes may yet carry one out, over a later write that counted on it being done. But a node
 //! that is stopped or leaves says farewell, and then all that it has not answered goes to the next.
 
+use std::collections::VecDeque;
 use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -58,19 +59,26 @@ struct Sent {
 }
 
 async fn run(transport: Transport, mut addresses: Vec<String>, mut calls: mpsc::Receiver<Call>) {
-    let mut backlog = Vec::new();
-    while !backlog.is_empty() || calls.recv_many(&mut backlog, 1024).await > 0 {
+    let mut backlog = VecDeque::new();
+    loop {
+        if backlog.is_empty() {
+            let Some(call) = calls.recv().await else { return };
+            let others = std::iter::from_fn(|| calls.try_recv().ok()).take(1024);
+            backlog.extend([call].into_iter().chain(others));
+        }
         let time = backlog.iter().map(Call::time_left).max().unwrap_or_default().max(BEAT / 2);
         match connect(&transport, &mut addresses, time).await {
             Ok(connection) => {
                 let owed = Mutex::new(Owed::default());
                 let Err(error) =
-                    converse(connection, backlog, &mut calls, &owed, addresses.len() > 1).await
+                    converse(connection, &mut backlog, &mut calls, &owed, addresses.len() > 1)
+                        .await
                 else {
                     return;
                 };
                 tracing::debug!("lost the connection to the node: {error}");
-                backlog = lock(&owed).take_repeatable();
+                backlog.extend(lock(&owed).take_repeatable());
+                backlog.retain(|call| !call.reply.is_closed());
                 addresses.rotate_left(1);
                 sleep(RECONNECT_PAUSE).await;
             }
@@ -111,17 +119,19 @@ async fn connect(
     Err(Error::new(kind, format!("cannot reach {}", failures.join("; nor "))))
 }
 
-/// Sends calls and hands out replies, until the connection fails or no handle is left.
+/// Sends calls and hands out replies, until the connection fails or no handle is left. What it has not
+/// sent stays in `backlog`.
 async fn converse(
     connection: Connection,
-    backlog: Vec<Call>,
+    backlog: &mut VecDeque<Call>,
     calls: &mut mpsc::Receiver<Call>,
     owed: &Mutex<Owed>,
     has_alternatives: bool,
 ) -> io::Result<()> {
     let Connection { mut incoming, outgoing, .. } = connection;
     let (pings, mut unsent_pings) = mpsc::channel(1);
-    let calls = stream::iter(backlog).chain(stream::poll_fn(|cx| calls.poll_recv(cx)));
+    let calls = stream::iter(std::iter::from_fn(|| backlog.pop_front()))
+        .chain(stream::poll_fn(|cx| calls.poll_recv(cx)));
     let mut requests = calls
         .filter(|call| future::ready(!call.reply.is_closed()))
         .map(|call| lock(owed).note(call));
@@ -200,11 +210,7 @@ impl Owed {
             let operation = operation.filter(|it| it.is_question() || self.has_said_farewell)?;
             Some(Call { operation, made_at: Instant::now(), deadline, reply })
         };
-        self.calls
-            .drain()
-            .filter_map(|(_, sent)| call(sent))
-            .filter(|call| !call.reply.is_closed())
-            .collect()
+        self.calls.drain().filter_map(|(_, sent)| call(sent)).collect()
     }
 }
 

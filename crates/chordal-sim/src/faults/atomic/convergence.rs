@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytes::Bytes;
-use chordal_core::Storage;
 use chordal_core::atomic::{DATA_ROWS, Order, Standing};
 use chordal_core::client::Operation;
+use chordal_core::{Event, Storage};
 
-use super::clients::{TAGS, keys_of, position, read_of, reset_of};
+use crate::faults::atomic_clients::{Clients, TAGS, keys_of, position, read_of, reset_of};
 use crate::faults::world::{Episode, World};
 use crate::oracle::{self, Groups, Verdict};
 use crate::{HostId, Sim};
@@ -69,7 +69,9 @@ impl World {
             self.atomic.verdict()?;
             let groups = oracle::check_lists(&self.sim).map(|()| oracle::groups(&self.sim));
             let why = match &groups {
-                Ok(groups) if groups.census().trouble().is_some() => self.force(groups)?,
+                Ok(groups) if groups.standings().iter().any(|it| !it.has_majority) => {
+                    self.force(groups)?
+                }
                 Ok(groups) => match groups.check(&self.sim) {
                     Ok(()) => return Ok(()),
                     Err(why) => why,
@@ -87,7 +89,12 @@ impl World {
     }
 
     fn force(&mut self, groups: &Groups) -> Result<String, String> {
-        for lost in groups.standings().iter().filter(|it| !it.has_majority) {
+        // A node may leave a stopped group that has never had a key.
+        let has_leaver =
+            (0..self.sim.host_count()).any(|host| self.sim.events(host).contains(&Event::Left));
+        let may_be_left =
+            |it: &Standing| has_leaver && (0..TAGS).all(|tag| !it.span.contains(position(tag)));
+        for lost in groups.standings().iter().filter(|it| !it.has_majority && !may_be_left(it)) {
             self.atomic
                 .lineage
                 .check_excused(lost.span, &self.atomic.lost)
@@ -128,7 +135,7 @@ fn voters_of(standing: &Standing) -> usize {
 }
 
 /// Each voter has the reference's keys on its disk, and nobody has any other.
-fn check_rows(sim: &Sim, clients: &super::Clients) -> Verdict {
+fn check_rows(sim: &Sim, clients: &Clients) -> Verdict {
     let known = || clients.references.iter().enumerate().filter(|(_, it)| !it.is_unknown);
     if known().any(|(_, it)| it.keys()[0].lasts_until.is_some()) {
         return Err("a key does not expire".into());

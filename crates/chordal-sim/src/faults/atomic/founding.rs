@@ -7,7 +7,7 @@ use std::time::Duration;
 use chordal_core::Time;
 use chordal_core::atomic::Trace;
 
-use super::{Tally, Violation};
+use crate::faults::atomic_clients::report::{Tally, Violation};
 use crate::{Sim, oracle};
 
 pub(super) fn run(seed: u64) -> Result<Tally, Violation> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use chordal_core::atomic::Whim;
 
-use super::clients::{TAGS, position};
+use crate::faults::atomic_clients::{TAGS, position};
 use crate::faults::world::World;
 use crate::{DiskState, HostId};
 
@@ -46,7 +46,7 @@ pub(super) fn play(world: &mut World) {
     for _ in 0..blows {
         let tag = world.atomic.hot[world.sim.random().usize(..world.atomic.hot.len())];
         let Some((victim, other)) = aim(world, tag).zip(aim(world, tag)) else { break };
-        match world.sim.random().u8(..20) {
+        match world.sim.random().u8(..22) {
             0..3 => {
                 world.fault(format!("hosts {victim} and {other} are cut off"));
                 world.sim.network.heal();
@@ -85,8 +85,9 @@ pub(super) fn play(world: &mut World) {
                 world.sim.set_disk(victim, slow);
             }
             15 => world.jump_clock(victim, false),
-            _ => {
-                let whim = if world.one_in(5) { Whim::Split } else { Whim::Move };
+            blow => {
+                let seal = if world.one_in(5) { Whim::Split } else { Whim::Move };
+                let whim = if blow < 18 { Whim::Stand } else { seal };
                 world.fault(format!("the group of tag {tag} is told to {whim:?}"));
                 world.sim.indulge(position(tag), whim);
             }

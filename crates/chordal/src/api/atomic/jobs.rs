@@ -22,7 +22,7 @@ pub async fn run_alone(ring: &Handle, job: Job) -> Result<Bytes, Error> {
         _ => Ok(None),
     };
     ran?.ok_or_else(|| {
-        Error::refused("an atomic request, or its effects and result together, may take 8 MiB")
+        Error::refused("the request is over the limits of atomic keys: 8 MiB for itself, 8 MiB for its effects and result, and 48 MiB of work; nothing was done")
     })
 }
 

@@ -100,7 +100,7 @@ impl Holder {
             match self.atomic.run(&put, wait).await {
                 Ok(outcome) if outcome.applied => {
                     let token = outcome.into_state()?.revision;
-                    if let Some(asked) = self.freshen(token, asked).await? {
+                    if let Some(asked) = self.freshen(token, asked).await {
                         return Ok(Some((token, asked)));
                     }
                 }
@@ -122,12 +122,14 @@ impl Holder {
     }
 
     /// A lifetime counts from the asking, so after a long wait little is left of it.
-    async fn freshen(&self, token: u64, asked: Instant) -> Result<Option<Instant>, Error> {
+    /// If that cannot be made up for, the lock is left to expire.
+    async fn freshen(&self, token: u64, asked: Instant) -> Option<Instant> {
         let now = Instant::now();
         if now - asked < self.ttl / RENEWALS_PER_LIFETIME {
-            return Ok(Some(asked));
+            return Some(asked);
         }
-        Ok(self.renew(token, self.atomic.0.timeout()).await?.then_some(now))
+        let renewed = self.renew(token, self.atomic.0.timeout()).await;
+        (renewed == Ok(true) && Instant::now() < self.end_of_lease(now)).then_some(now)
     }
 
     fn guard(self, token: u64, asked: Instant) -> Lock {
@@ -191,7 +193,14 @@ impl Lock {
     /// Whether the lock cannot have expired yet. If anyone has deleted or replaced its key, that shows
     /// at the next renewal, within a third of its lifetime.
     pub fn is_held(&self) -> bool {
-        self.held_until.borrow().is_some_and(|until| Instant::now() < until)
+        !self.time_left().is_zero()
+    }
+
+    /// For how long it is sure to be [held](Self::is_held), even if no renewal gets through.
+    pub fn time_left(&self) -> Duration {
+        self.held_until
+            .borrow()
+            .map_or(Duration::ZERO, |until| until.saturating_duration_since(Instant::now()))
     }
 
     /// Waits until the lock is lost, which is before anyone else can have it by its expiry.

@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use chordal_core::atomic::{Entry, Group, GroupId, Span, VoterId};
 
-use super::Tally;
+use super::report::Tally;
 use crate::oracle::Verdict;
 
 #[derive(Default)]
-pub(super) struct Lineage {
+pub(in crate::faults) struct Lineage {
     entries: BTreeMap<(GroupId, u64), Entry>,
+    led_terms: BTreeSet<(GroupId, u64)>,
     /// Those that are not sealed, each with the index and the term of its last entry.
     running: BTreeMap<GroupId, (Group, Option<(u64, u64)>)>,
     /// Those that have been sealed since the ring last settled.
@@ -19,6 +20,15 @@ pub(super) struct Lineage {
 }
 
 impl Lineage {
+    pub fn elected(&mut self, group: GroupId, term: u64) -> Verdict {
+        let is_first = self.led_terms.insert((group, term));
+        if is_first {
+            Ok(())
+        } else {
+            Err(format!("two leaders were elected in term {term} of {group:?}"))
+        }
+    }
+
     /// A group that was founded or forced takes over from whatever was there.
     pub fn began(&mut self, group: Group) {
         self.running.retain(|id, _| !id.span.overlaps(group.id.span));

@@ -12,10 +12,10 @@ use crate::oracle::Verdict;
 const LEASE_SHARE: f64 = 0.99;
 
 /// A tag has two keys: a lock, and a counter.
-pub(super) const KEYS: [&str; 2] = ["lock", "count"];
+pub(in crate::faults) const KEYS: [&str; 2] = ["lock", "count"];
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Key {
+pub(in crate::faults) struct Key {
     pub value: Option<Bytes>,
     /// That of its last change, be it a delete.
     pub revision: u64,
@@ -23,7 +23,7 @@ pub(super) struct Key {
     pub lasts_until: Option<Time>,
 }
 
-pub(super) struct Reference {
+pub(in crate::faults) struct Reference {
     /// Each with when it was committed.
     states: Vec<(Time, [Key; 2])>,
     /// A forced group may have any of the writes that were under way, or lack the last.
@@ -154,7 +154,7 @@ impl Reference {
     }
 }
 
-pub(super) fn place_of(key: &[u8]) -> usize {
+pub(in crate::faults) fn place_of(key: &[u8]) -> usize {
     usize::from(key.ends_with(KEYS[1].as_bytes()))
 }
 

@@ -1,6 +1,10 @@
 //! The clients of atomic keys: they take locks, count and read, many at once, and each answer is held to
 //! the reference as soon as it comes.
 
+mod lineage;
+mod reference;
+pub(super) mod report;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -13,9 +17,9 @@ use chordal_core::client::{self, FailureKind, Operation};
 use chordal_core::{RequestId, Time};
 use prost::Message;
 
-use super::Tally;
-use super::lineage::Lineage;
-use super::reference::{KEYS, Reference, place_of};
+use self::lineage::Lineage;
+use self::reference::{KEYS, Reference, place_of};
+use self::report::Tally;
 use crate::oracle::Verdict;
 use crate::{HostId, Sim};
 
@@ -26,7 +30,7 @@ const CALL_FIELD: u32 = 99;
 
 /// A run of the sets has these too, and then they do nothing.
 #[derive(Default)]
-pub(in crate::faults) struct Clients {
+pub(super) struct Clients {
     /// The tags that they use.
     pub(super) hot: Vec<usize>,
     pub(super) references: [Reference; TAGS],
@@ -199,6 +203,7 @@ impl Clients {
                 }
                 self.lineage.began(group);
             }
+            Trace::Elected(group, term) => self.lineage.elected(group, term)?,
             Trace::Evaluated(it) => self.evaluated.entry(it.entry).or_default().push((at, it)),
             Trace::Committed(group, index, entry) => {
                 let name = (group, index, entry.term());
