@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use chordal_core::atomic::{DATA_ROWS, Order, Standing};
-use chordal_core::client::Operation;
+use chordal_core::client::{FailureKind, Operation};
 use chordal_core::{Event, Storage};
 
 use crate::faults::atomic_clients::{Clients, TAGS, keys_of, position, read_of, reset_of};
@@ -15,7 +15,7 @@ use crate::oracle::{self, Groups, Verdict};
 use crate::{HostId, Sim};
 
 const REQUEST_TIME: Duration = Duration::from_secs(20);
-
+const SESSION_RETRIES: usize = 3;
 const SETTLING_TIME: Duration = Duration::from_secs(300);
 
 impl World {
@@ -46,7 +46,19 @@ impl World {
             .standings()
             .iter()
             .all(|it| voters_of(it) >= self.settings.min_copies);
-        self.ask_each_tag(&hosts, takes_writes)?;
+        let mut asked = self.ask_each_tag(&hosts, takes_writes);
+        // A session as short as some runs have may end while a few lost messages are repeated.
+        for _ in 0..SESSION_RETRIES {
+            let is_unknown = self
+                .atomic
+                .last_failure
+                .take()
+                .is_some_and(|(_, it)| it.kind == FailureKind::Unknown);
+            if asked.is_err() && is_unknown && self.settings.atomic_timing.session < REQUEST_TIME {
+                asked = self.ask_each_tag(&hosts, takes_writes);
+            }
+        }
+        asked?;
         let checked = oracle::eventually(&mut self.sim, |sim| {
             self.atomic.listen(sim);
             check_rows(sim, &self.atomic)
@@ -125,7 +137,8 @@ impl World {
         if are_answered {
             Ok(())
         } else {
-            Err(format!("the settled ring fails a request\n{}", oracle::groups(&self.sim)))
+            let (failure, groups) = (&self.atomic.last_failure, oracle::groups(&self.sim));
+            Err(format!("the settled ring fails a request: {failure:?}\n{groups}"))
         }
     }
 }

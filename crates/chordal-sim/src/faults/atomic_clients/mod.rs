@@ -13,7 +13,7 @@ use chordal_commands::transaction::{Action, Condition, DATABASE, Outcome, Step, 
 use chordal_core::atomic::{
     Evaluated, GroupId, Job, JobResult, Position, Trace, VoterId, position_of,
 };
-use chordal_core::client::{self, FailureKind, Operation};
+use chordal_core::client::{self, Failure, FailureKind, Operation};
 use chordal_core::{RequestId, Time};
 use prost::Message;
 
@@ -48,6 +48,7 @@ pub(super) struct Clients {
     seen: [[Vec<(Time, u64)>; 2]; TAGS],
     tally: Tally,
     finding: Option<String>,
+    pub(super) last_failure: Option<(HostId, Failure)>,
 }
 
 struct Call {
@@ -240,6 +241,9 @@ impl Clients {
 
     fn answered(&mut self, at: Time, call: usize, result: JobResult) -> Verdict {
         let call = &mut self.calls[call];
+        if let Err(failure) = &result {
+            self.last_failure = Some((call.host, failure.clone()));
+        }
         let result = match result {
             Ok(result) => result.ok_or("a small request was refused as too large")?,
             Err(failure) if failure.kind == FailureKind::Unknown => {
