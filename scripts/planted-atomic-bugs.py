@@ -41,7 +41,11 @@ BUGS: dict[str, list[Edit]] = {
         )
     ],
     "leader_tells_of_sync_before_it": [
-        ("raft/followers.rs", "synced: log.synced_index()", "synced: if BUG { log.last_index() } else { log.synced_index() }")
+        (
+            "raft/followers.rs",
+            "synced: log.synced_index()",
+            "synced: if BUG { log.last_index() } else { log.synced_index() }",
+        )
     ],
     "wiped_keeps_voter_id": [
         (
@@ -80,9 +84,11 @@ BUGS: dict[str, list[Edit]] = {
         (
             "leader/draft.rs",
             "let (mut rows, mut is_sealed) =",
-            "let is_first = !raft.log.after(applied).any(|it| it.1.is_seal())"
-            " && raft.log.after(index - 2).any(|it| it.1.is_seal());"
-            " let last = Mark { revision: if BUG && is_first { 1 } else { last.revision }, ..last }; OLD",
+            (
+                "let is_first = !raft.log.after(applied).any(|it| it.1.is_seal())"
+                " && raft.log.after(index - 2).any(|it| it.1.is_seal());"
+                " let last = Mark { revision: if BUG && is_first { 1 } else { last.revision }, ..last }; OLD"
+            ),
         )
     ],
     "no_generation_floor": [
@@ -181,7 +187,9 @@ def plant(copy: Path) -> Path:
             text = (source / file).read_text()
             if text.count(old) != 1:
                 sys.exit(f"{file} no longer has just one: {old}")
-            (source / file).write_text(text.replace(old, new.replace("BUG", f'crate::is_awake("{bug}")').replace("OLD", old)))
+            (source / file).write_text(
+                text.replace(old, new.replace("BUG", f'crate::is_awake("{bug}")').replace("OLD", old))
+            )
     with (source / "lib.rs").open("a") as lib:
         lib.write(SWITCH)
     (copy / "crates/chordal-sim/src/main.rs").write_text(HUNT)

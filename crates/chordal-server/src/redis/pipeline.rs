@@ -89,10 +89,8 @@ pub async fn run_atomic<W: AsRef<[u8]>>(
     let mut wave = atomic::Wave::new(session.database, session.is_resp3, commands.iter().copied());
     let running = async {
         session.presence.admit(wave.has_writes()).await?;
-        match wave.has_writes() {
-            true => session.presence.attend(wave.run(session.ring()?)).await,
-            false => wave.run(session.ring()?).await,
-        }
+        let (has_writes, running) = (wave.has_writes(), pin!(wave.run(session.ring()?)));
+        if has_writes { session.presence.attend(running).await } else { running.await }
     };
     let (ran, time, mut replies) =
         (running.await, started.elapsed(), Encoded::with_capacity(wave.result_bytes()));

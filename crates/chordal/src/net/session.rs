@@ -2,6 +2,7 @@
 //! or than it reads, is made to wait.
 
 use std::io;
+use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use chordal_core::atomic::{Job, MAX_WRITE_BYTES};
@@ -71,9 +72,10 @@ pub(super) async fn run(
             Some(presence) => check_awaited(&request, presence, greeted_at).await,
             None => Ok(()),
         };
-        Ok(async move {
+        // It is large, and would be copied at each step of its way.
+        Ok(Box::pin(async move {
             Ok((answer(caller, request, admission, presence, reply_budget).await, permit).0)
-        })
+        }))
     };
     let requests = incoming.messages().take_until(tasks.closing());
     let mut answers =
@@ -145,10 +147,14 @@ async fn answer(
             (Some(Operation::Jobs(jobs)), _) if !results_fit_a_frame(&jobs) => {
                 Err(Error::refused("the results of these jobs might not fit one reply"))
             }
-            (Some(operation), Ok(())) => match presence.filter(|_| operation.is_write()) {
-                Some(presence) => presence.attend(caller.call(operation, deadline)).await,
-                None => caller.call(operation, deadline).await,
-            },
+            (Some(operation), Ok(())) => {
+                let presence = presence.filter(|_| operation.is_write());
+                let call = pin!(caller.call(operation, deadline));
+                match presence {
+                    Some(presence) => presence.attend(call).await,
+                    None => call.await,
+                }
+            }
             (None, Ok(())) => Err(unknown()),
         };
         let outcome = result.unwrap_or_else(|error| error.to_wire());
