@@ -7,7 +7,7 @@ use std::ops::Bound::{Excluded, Included};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use chordal_core::{Batch, Row};
+use chordal_core::{Batch, Row, atomic};
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
@@ -131,7 +131,9 @@ impl Generation {
         let value_length = value.map_or(0, <[u8]>::len);
         self.bytes += value_length;
         self.logged_bytes += key.len() + value_length;
-        self.deletes += usize::from(value.is_none());
+        // A group's log is trimmed all the time, and few of its rows ever reach the tables.
+        self.deletes +=
+            usize::from(value.is_none() && !(atomic::ROWS.0..atomic::DATA_ROWS.0).contains(&key));
         let hash = self.hash(key);
         match self.rows.entry(
             hash.widened(),
