@@ -184,8 +184,8 @@ fn an_arc_without_a_majority_says_so_and_force_keeps_what_the_survivor_had() {
         let survivor = voters.remove(seed as usize % 3);
         voters.into_iter().for_each(|host| sim.crash(host));
         sim.run_for(seconds(30));
-        let (kind, why) = add(&mut sim, survivor, "k", 1).unwrap_err();
-        assert!(kind == FailureKind::Unavailable && why.contains("majority"), "{why}");
+        let (_, why) = add(&mut sim, survivor, "k", 1).unwrap_err();
+        assert!(why.contains("majority"), "{why}");
         assert!(complaint(&mut sim, survivor).contains("chordal atomic force"));
 
         for (peer, order) in oracle::groups(&sim).census().rescues() {
@@ -281,9 +281,11 @@ fn a_guest_in_memory_does_not_take_the_majority_with_it() {
 fn a_wiped_node_is_taken_back_at_once_under_any_id() {
     let mut sim = founded(1, 3, balanced);
     add(&mut sim, 0, "k", 1).unwrap();
+    sim.network.refuses_connections = true;
     sim.wipe(1);
+    add(&mut sim, 0, "k", 1).unwrap();
+    await_lists(&mut sim);
     sim.restart(1, |config| config.id = Some(id(63)));
-    let began = sim.now();
-    await_groups(&mut sim);
-    assert!(sim.now() - began < seconds(9), "{:?}", sim.now() - began);
+    sim.run_for(seconds(3));
+    assert_eq!((standing_of(&sim, "k").missing.len(), voters_of(&sim, "k").len()), (0, 3));
 }

@@ -24,20 +24,29 @@ impl Schema {
     fn check(&mut self, name: &str, bytes: &[u8]) {
         let kind = self.pool.get_message_by_name(&format!("chordal.atomic.{name}")).unwrap();
         let message = DynamicMessage::decode(kind, bytes).unwrap();
-        assert_eq!(message.encoded_len(), bytes.len(), "{message:?}");
-        self.visit(&message);
+        let (has_packed, again) = (self.visit(&message), message.encode_to_vec());
+        // A number that is too wide for its field comes back shorter. A packed list comes back unpacked.
+        assert!(
+            has_packed || again.len() == bytes.len(),
+            "{name}: {again:02x?} is not {bytes:02x?}"
+        );
     }
 
-    fn visit(&mut self, message: &DynamicMessage) {
+    /// Returns whether it has a list of numbers anywhere.
+    fn visit(&mut self, message: &DynamicMessage) -> bool {
         let kind = message.descriptor();
         assert_eq!(message.unknown_fields().count(), 0, "{}", kind.full_name());
         let lacking = kind.fields().find(|it| it.is_required() && !message.has_field(it));
         assert_eq!(lacking, None);
         self.seen.insert(kind.name().into());
+        let mut has_packed = false;
         for (_, value) in message.fields() {
             let values = value.as_list().unwrap_or(std::slice::from_ref(value));
-            values.iter().filter_map(Value::as_message).for_each(|it| self.visit(it));
+            has_packed |=
+                value.as_list().is_some_and(|it| it.iter().any(|it| it.as_u64().is_some()));
+            values.iter().filter_map(Value::as_message).for_each(|it| has_packed |= self.visit(it));
         }
+        has_packed
     }
 }
 
