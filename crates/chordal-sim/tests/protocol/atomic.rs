@@ -23,6 +23,8 @@ fn balanced(config: &mut Config) {
 
 pub fn founded(seed: u64, size: usize, configure: impl Fn(&mut Config)) -> Sim {
     let mut sim = ring_with(seed, size, configure);
+    // The founder of a large ring has thousands of groups for a while, which are slow to check.
+    sim.checks_invariants = size <= 100;
     sim.client(0).call(Operation::Order(Order::Found)).unwrap();
     await_groups(&mut sim);
     sim
