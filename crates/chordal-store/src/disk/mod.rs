@@ -176,7 +176,7 @@ impl Disk {
         self.storage.has_cold_rows()
     }
 
-    /// Has the driver [rehearse](rehearsal) these reads, unless all rows are at hand.
+    /// Has the driver rehearse these reads, unless all rows are at hand.
     pub fn rehearse<T>(
         &mut self,
         reads: impl FnOnce(&Disk) -> Fallible<T> + Send + 'static,
