@@ -6,7 +6,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 python3 -m venv target/python
-target/python/bin/pip install --quiet --disable-pip-version-check mypy redis ruff
+target/python/bin/pip install --quiet --disable-pip-version-check 'celery[redis]' django mypy redis ruff
 export PATH="$PWD/target/python/bin:$PATH"
 
 dashboard=$PWD/crates/chordal-server/src/http/dashboard
