@@ -129,6 +129,20 @@ impl Ring {
         let line = metrics.lines().find_map(|it| it.strip_prefix("chordal_disk_used_bytes "));
         line.unwrap().parse().unwrap()
     }
+
+    /// Writes are refused once a majority is full, so the other nodes may have a little room left.
+    /// Another file takes that.
+    fn assert_all_are_full(&self) {
+        for node in self.nodes.running() {
+            let (pid, data) = (self.nodes.process(node).0.id(), self.nodes.path(node));
+            let data = format!("/proc/{pid}/root{}", data.display());
+            let reserve = fs4::total_space(&data).unwrap() / 11;
+            let spare = fs4::available_space(&data).unwrap().saturating_sub(reserve);
+            let ballast = vec![0; spare as usize];
+            fs::write(format!("{data}/ballast"), ballast).unwrap();
+            self.assert_all_agree(node, FULL);
+        }
+    }
 }
 
 const FOR_EVER: &str = "delay_enter=1000s";
@@ -344,7 +358,7 @@ fn a_node_starts_in_a_directory_whose_parent_it_may_not_list() {
 const FULL: Option<&str> = Some("it is full");
 const VALUE_BYTES: usize = 20_000;
 
-/// Writes until every node is full, and stays so. Returns the keys that were taken.
+/// Writes until the ring is full, and stays so. Returns the keys that were taken.
 fn fill(ring: &Ring, first_key: usize) -> Vec<usize> {
     let (mut redis, value, mut taken) = (ring.redis(0), noise(0, VALUE_BYTES), Vec::new());
     let (mut keys, mut refusals) = (first_key..100_000, 0);
@@ -368,7 +382,7 @@ fn when_every_disk_is_full_deletes_are_taken_and_free_room() {
     let ring = Ring::settled(3, &[], Some("16m"));
     let mut keys = fill(&ring, 0);
     assert!(keys.len() * VALUE_BYTES > 12 << 20, "{}", keys.len());
-    ring.nodes.running().into_iter().for_each(|node| ring.assert_all_agree(node, FULL));
+    ring.assert_all_are_full();
 
     let mut redis = ring.redis(0);
     for key in keys.extract_if(.., |key| *key % 3 == 0) {
@@ -437,7 +451,7 @@ fn when_every_disk_is_full_new_nodes_help_and_a_leave_ends_well_or_says_why() {
     ring.nodes.wait();
     ring.disk_size = Some("16m");
     let keys = fill(&ring, 0);
-    ring.nodes.running().into_iter().for_each(|node| ring.assert_all_agree(node, FULL));
+    ring.assert_all_are_full();
     // The other two have all its keys already.
     ring.nodes.run(2, &["leave"]);
     assert_eq!(ring.nodes.nodes[2].take().unwrap().exit_code(), Some(0));
