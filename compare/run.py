@@ -21,7 +21,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
+from itertools import count
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -33,6 +34,8 @@ KEYS = 100_000
 COLD_KEYS = 3_000_000
 COLD_CACHE_MIB = 32
 VALUE = "x" * 100
+SYNCED_REDIS = ["--appendonly", "yes", "--appendfsync", "always", "--save", "", "--repl-diskless-sync-delay", "0"]
+SYNCED_REDIS += ["--auto-aof-rewrite-percentage", "0"]
 
 # Below the ports that the system hands out. Redis Cluster also takes each of its own plus 10,000.
 PORTS = iter(range(17_000, 19_000))
@@ -144,8 +147,7 @@ class RedisCluster(RedisServers):
             (self.directory / str(port)).mkdir()
             self.start(
                 *[program, "--bind", "127.0.0.1", "--port", port, "--dir", port, "--cluster-enabled", "yes"],
-                *["--appendonly", "yes", "--appendfsync", "always", "--save", "", "--repl-diskless-sync-delay", 0],
-                *["--auto-aof-rewrite-percentage", 0],
+                *SYNCED_REDIS,
             )
 
         def all_say(chosen: list[int], text: str, *command: str) -> None:
@@ -246,6 +248,27 @@ class Kvrocks(ColdServer):
         unsynced.terminate()
         unsynced.wait()
         self.serve(port, *command, "--rocksdb.write_options.sync", "yes")
+
+
+class ReplicatedRedis(System):
+    def __init__(self, stack: ExitStack) -> None:
+        super().__init__(stack)
+        self.port = free_port()
+        for port, role in (self.port, []), (free_port(), ["--replicaof", "127.0.0.1", self.port]):
+            (self.directory / str(port)).mkdir()
+            self.start("redis-server", "--bind", "127.0.0.1", "--port", port, "--dir", port, *SYNCED_REDIS, *role)
+        wait_until("Redis has a replica", lambda: "state=online" in output("redis-cli", "-p", self.port, "INFO"))
+
+
+class SyncedKvrocks(System):
+    def __init__(self, stack: ExitStack) -> None:
+        super().__init__(stack)
+        self.port = free_port()
+        self.start(
+            *["kvrocks", "--bind", "127.0.0.1", "--port", self.port, "--dir", "."],
+            *["--rocksdb.write_options.sync", "yes"],
+        )
+        wait_until("Kvrocks serves", lambda: output("redis-cli", "-p", self.port, "PING"))
 
 
 class Peer(System):
@@ -373,6 +396,34 @@ def against_sets(keys: int, stack: ExitStack, seconds: float) -> list[Contest]:
     return [*redis, by_bench("write"), by_bench("read")]
 
 
+def default_tests(port: int, database: int, requests: int) -> Report:
+    """Requests a second in each of redis-benchmark's default tests. Any error reply fails it."""
+    output("redis-cli", "-p", port, "-n", database, "FLUSHDB")
+    wait_until("the servers are quiet", are_quiet)
+    report = output("redis-benchmark", "-p", port, "--dbnum", database, "-n", requests, "--csv")
+    return {row["test"]: float(row["rps"]) for row in csv.DictReader(report.splitlines())}
+
+
+def by_default_tests(stack: ExitStack, seconds: float) -> list[Contest]:
+    """A round takes all tests in their order, since the pops need the pushes. Each round is at the next node."""
+    ring, peers = Ring(stack, 3, keys=1), {"Redis": ReplicatedRedis(stack), "Kvrocks": SyncedKvrocks(stack)}
+
+    @cache
+    def round_of(number: int) -> dict[str, Report]:
+        places = {"ours": (ring.targets[number % 3][0], 2)} | {name: (it.port, 0) for name, it in peers.items()}
+        turns = reversed(places.items()) if number % 2 else places.items()
+        return {name: default_tests(*place, int(10_000 * seconds)) for name, place in turns}
+
+    def contest(test: str) -> Contest:
+        faster = max(peers, key=lambda name: round_of(0)[name][test])
+        ours, theirs = count(), count()
+        return Contest(
+            test, faster, lambda: round_of(next(ours))["ours"][test], lambda: round_of(next(theirs))[faster][test]
+        )
+
+    return [contest(test) for test in round_of(0)["ours"]]
+
+
 def against_libp2p(stack: ExitStack, seconds: float) -> list[Contest]:
     kademlia = Peer(stack)
     kademlia.load(seconds, "kademlia", 8)
@@ -400,6 +451,7 @@ def main() -> None:
         "valkey": partial(against_cluster, "Valkey"),
         "floor": floor_against_redis,
         "kvrocks": against_kvrocks,
+        "defaults": by_default_tests,
         "etcd": against_etcd,
         "sets": partial(against_sets, KEYS),
         "million": partial(against_sets, 1_000_000),

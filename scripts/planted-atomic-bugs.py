@@ -54,14 +54,14 @@ BUGS: dict[str, list[Edit]] = {
             "Identity::open(&mut if BUG { Rng::with_seed(Id::of(&*peer.address).to_number(64)) } else { random.fork() },",
         )
     ],
-    "ignores_pending_entries": [("leader/evaluation.rs", "self.pending.get(name)", "OLD.filter(|_| !BUG)")],
+    "ignores_pending_entries": [("leader/evaluation.rs", "self.draft.rows.get(name)", "OLD.filter(|_| !BUG)")],
     "replies_before_commit": [("leader/replies.rs", "reply.index > commit", "(OLD && !BUG)")],
     "read_without_round": [("leader/replies.rs", "reply.round > round", "(OLD && !BUG)")],
     "no_stored_result": [("model/sessions.rs", "number > open.highest_answered", "OLD || BUG")],
     "failed_write_not_logged": [
         (
             "leader/service.rs",
-            "let has_expiries =",
+            "if verdict != Some(Verdict::Done) {",
             "let mut task = task; task.job.is_write &= !(BUG && self.effects.rows.is_empty()); OLD",
         )
     ],

@@ -1,12 +1,11 @@
 //! Any bytes as Redis requests. How they are cut into reads must make no difference.
 #![no_main]
 
-#[path = "../../crates/chordal-server/src/redis/glob.rs"]
-mod glob;
 #[path = "../../crates/chordal-server/src/redis/parser.rs"]
 mod parser;
 
 use bytes::{Bytes, BytesMut};
+use chordal_commands::redis::glob;
 
 const LIMIT: usize = 1024;
 

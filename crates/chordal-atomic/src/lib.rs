@@ -46,6 +46,7 @@ pub use disk::layout::{DATA_ROWS, ROWS, is_ballot};
 pub use leader::mover::Whim;
 pub use model::entry::Entry;
 pub use model::group::{Group, GroupId, SpaceId, Voter, VoterId};
+pub use model::row::{CURSOR_BITS, position_at};
 pub use model::span::{Position, Span};
 pub use protocol::client::{
     Job, JobResult, MAX_WRITE_BYTES, NOT_FOUNDED, Order, ReplicaStatus, Rescue, Status, position_of,

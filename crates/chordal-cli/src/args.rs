@@ -294,8 +294,15 @@ pub struct Keys {
 
 #[derive(Args)]
 pub struct Import {
-    /// The file, or - for standard input
+    /// A file, - for standard input, or a live Redis as redis://[USER:PASSWORD@]HOST:PORT[/DB]
+    #[arg(value_name = "SOURCE")]
     pub file: PathBuf,
+    /// Store in this Redis database: 0 has the sets, and 1 to 15 atomic keys [default: 0, but a Redis or an RDB file needs it]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(..16))]
+    pub database: Option<u8>,
+    /// The database to take from an RDB file that has several
+    #[arg(long, value_name = "N")]
+    pub from_database: Option<u32>,
     /// The column or field that holds the key
     #[arg(long, value_name = "NAME", default_value = "key")]
     pub key: String,
@@ -314,6 +321,10 @@ pub struct Export {
     /// Read this data directory, which no node may be using, and not a ring
     #[arg(long, value_name = "DIR")]
     pub data: Option<PathBuf>,
+    /// Read this Redis database: 0 has the sets, and 1 to 15 atomic keys
+    #[arg(long, value_name = "N", default_value_t = 0, conflicts_with = "data")]
+    #[arg(value_parser = clap::value_parser!(u8).range(..16))]
+    pub database: u8,
     #[command(flatten)]
     pub client: Client,
 }

@@ -5,25 +5,35 @@
 //! |---|---|
 //! | [`transaction`] | the programs of the library, the command line and HTTP |
 //! | [`redis`] | those of Redis clients |
+//! | `keyspace` | the keys of one database, with what must be kept right as they come and go |
+//! | `tree` | how a collection is kept in rows |
+//! | [`words`] | how a command is encoded |
 //! | `view` | what a program may see and do |
 //!
 //! A program is encoded where its request is taken, and [`run`] by the leader of its tag. The first
 //! byte says which kind it is. This crate is internal to Chordal, and may change in any release.
 
+mod keyspace;
 pub mod redis;
 pub mod transaction;
+mod tree;
 mod view;
+pub mod words;
 
 use bytes::Bytes;
 
-pub use self::view::{Expiry, Key, MAX_KEY_BYTES, MAX_VALUE_BYTES, Stored, View};
+pub use self::keyspace::expire;
+pub use self::view::{
+    Expiry, Key, Kind, Listing, MAX_KEY_BYTES, MAX_VALUE_BYTES, PAGES, SCRIPTS, Stored, TALLIES,
+    TREE_ID_BYTES, View,
+};
 
 /// How a program has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
     /// With a result.
     Done,
-    /// It wants to run again when the last key that it read has changed.
+    /// It wants to run again when a key that it read has changed.
     Blocked,
     /// It is malformed, or from a later release. Its effects must be dropped.
     Unreadable,

@@ -4,11 +4,11 @@
 use bytes::Bytes;
 use prost::Message;
 
-use crate::{Ending, Key, MAX_KEY_BYTES, MAX_VALUE_BYTES, Stored, View, number};
+use crate::keyspace::Keyspace;
+pub use crate::view::DATABASE;
+use crate::{Ending, Key, Kind, MAX_KEY_BYTES, MAX_VALUE_BYTES, Stored, View, number};
 
 pub(crate) const KIND: u8 = 1;
-/// The one whose keys are spread by tag.
-pub const DATABASE: u8 = 1;
 
 /// Conditions and steps, on keys of one tag.
 #[derive(Clone, PartialEq, Message)]
@@ -189,22 +189,24 @@ fn holds(condition: &Condition, state: &State) -> bool {
 fn take(view: &mut dyn View, step: &Step) -> Result<State, Halt> {
     let key = key(&step.key);
     match step.action.as_ref().ok_or(Halt::Unreadable)? {
-        Action::Get(()) => {}
+        Action::Get(()) => return shown(view.look_up(key), view),
         Action::Put(value) if value.len() > MAX_VALUE_BYTES => return Err(Halt::Unreadable),
         Action::Put(value) => {
-            view.put(key, value, step.ttl_ms.map(|ms| view.now().later_by(ms)));
+            let expiry = step.ttl_ms.map(|ms| view.now().later_by(ms));
+            Keyspace::new(view, DATABASE).put(key.name, value, expiry);
             let (value, revision) = (Some(Bytes::new()), view.revision());
             return Ok(State { value, revision, ttl_ms: step.ttl_ms });
         }
-        Action::Delete(()) => view.get(key).into_iter().for_each(|_| view.delete(key)),
+        Action::Delete(()) => drop(Keyspace::new(view, DATABASE).remove(key.name)),
         Action::Add(amount) => {
             let stored = view.get(key);
-            let before = stored.as_ref().map_or(Some(0), |it| number(&it.value));
+            let number = |it: &Stored| number(&it.value).filter(|_| it.kind == Kind::String);
+            let before = stored.as_ref().map_or(Some(0), number);
             let before = before.ok_or(Halt::Error("the value is not a whole number"))?;
             let sum =
                 before.checked_add(*amount).ok_or(Halt::Error("the sum overflows 64 bits"))?;
             let expiry = stored.and_then(|it| it.expiry);
-            view.put(key, itoa::Buffer::new().format(sum).as_bytes(), expiry);
+            view.put(key, Kind::String, itoa::Buffer::new().format(sum).as_bytes(), expiry);
         }
         Action::Renew(ms) => {
             let expiry = view.now().later_by(*ms);
@@ -217,16 +219,31 @@ fn take(view: &mut dyn View, step: &Step) -> Result<State, Halt> {
         Action::Await(after) if view.may_block() && state_of(view, key).revision <= *after => {
             return Err(Halt::Blocked);
         }
-        Action::Await(_) => {}
+        Action::Await(_) => return shown(view.look_up(key), view),
     }
     Ok(state_of(view, key))
 }
 
-fn state_of(view: &mut dyn View, key: Key) -> State {
-    match view.look_up(key) {
-        Ok(Stored { value, revision, expiry }) => {
-            State { value: Some(value), revision, ttl_ms: expiry.map(|it| it.ms_after(view.now())) }
+fn shown(found: Result<Stored, u64>, view: &dyn View) -> Result<State, Halt> {
+    match found {
+        Ok(Stored { kind, .. }) if kind != Kind::String => {
+            Err(Halt::Error("the key holds a collection, which only Redis clients can read"))
         }
+        _ => Ok(state(found, view)),
+    }
+}
+
+fn state_of(view: &mut dyn View, key: Key) -> State {
+    state(view.look_up(key), view)
+}
+
+fn state(found: Result<Stored, u64>, view: &dyn View) -> State {
+    match found {
+        Ok(Stored { kind, value, revision, expiry }) => State {
+            value: Some(if kind == Kind::String { value } else { Bytes::new() }),
+            revision,
+            ttl_ms: expiry.map(|it| it.ms_after(view.now())),
+        },
         Err(revision) => State { value: None, revision, ttl_ms: None },
     }
 }

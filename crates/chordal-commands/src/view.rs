@@ -7,19 +7,48 @@ pub const MAX_KEY_BYTES: usize = 4 << 10;
 /// The longest value.
 pub const MAX_VALUE_BYTES: usize = 8 << 20;
 
-/// A key, in one of the databases 1 to 15.
+/// The one whose keys are spread by tag.
+pub const DATABASE: u8 = 1;
+/// In place of a database: where the scripts are kept, by their digests.
+pub const SCRIPTS: u8 = 0;
+/// In place of a database: where the pages of large collections are.
+pub const PAGES: u8 = 128;
+/// In place of a database: where the keys of each of the databases 2 to 15 are counted.
+pub const TALLIES: u8 = 129;
+/// The names of a collection's pages share their first bytes, this many. A row of those alone has
+/// expired, and says that the pages after it are to be erased.
+pub const TREE_ID_BYTES: usize = 12;
+
+/// The name of a row.
 #[derive(Clone, Copy, Debug)]
 pub struct Key<'a> {
-    /// The database.
+    /// Its database, from 1 to 15, or one of [`SCRIPTS`], [`PAGES`] and [`TALLIES`].
     pub database: u8,
     /// Its name there.
     pub name: &'a [u8],
 }
 
+/// The type of a key. All but a string are *collections*.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// Bytes.
+    String,
+    /// Elements in a row.
+    List,
+    /// Members.
+    Set,
+    /// Members with scores.
+    SortedSet,
+    /// Fields with values.
+    Hash,
+}
+
 /// What a key holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Stored {
-    /// Its value.
+    /// Its type.
+    pub kind: Kind,
+    /// Its value, or the head of its tree.
     pub value: Bytes,
     /// That of its last write.
     pub revision: u64,
@@ -36,13 +65,28 @@ pub struct Expiry {
     pub wall_ms: u64,
 }
 
+/// Some keys of a database, in the order of their cursors.
+#[derive(Default)]
+pub struct Listing {
+    /// Their names, and what they hold.
+    pub keys: Vec<(Bytes, Stored)>,
+    /// The cursor of the rest, or 0 if there is none.
+    pub next: u64,
+}
+
 /// The keys of one tag, at one moment. A program sees its own writes, and never an expired key.
 pub trait View {
     /// What the key holds, or else a revision that is no lower than that of its last delete.
     fn look_up(&mut self, key: Key) -> Result<Stored, u64>;
 
+    /// About `count` keys from `cursor` on. In database 1 they are of any tag, and not to be written.
+    fn list(&mut self, database: u8, cursor: u64, count: usize) -> Listing;
+
     /// Writes a key.
-    fn put(&mut self, key: Key, value: &[u8], expiry: Option<Expiry>);
+    fn put(&mut self, key: Key, kind: Kind, value: &[u8], expiry: Option<Expiry>);
+
+    /// The program has added to a collection, so it needs room on the disk.
+    fn grow(&mut self);
 
     /// Gives a key a new expiry, and leaves its revision as it is.
     fn prolong(&mut self, key: Key, stored: &Stored, expiry: Expiry);
@@ -53,11 +97,17 @@ pub trait View {
     /// Takes back all that the program has written.
     fn roll_back(&mut self);
 
+    /// Whether any collection may have pages. If not, a key can be overwritten unread.
+    fn may_have_pages(&self) -> bool;
+
     /// The revision that its writes get.
     fn revision(&self) -> u64;
 
     /// The expiry of a key that had no time left.
     fn now(&self) -> Expiry;
+
+    /// For random choices. It is the same when the program has to run again.
+    fn seed(&self) -> u64;
 
     /// Whether the program may end as [`Blocked`](crate::Ending::Blocked).
     fn may_block(&self) -> bool;
@@ -71,6 +121,16 @@ pub trait View {
     /// What the key holds.
     fn get(&mut self, key: Key) -> Option<Stored> {
         self.look_up(key).ok()
+    }
+}
+
+impl Kind {
+    /// Each is at the place of its number on the disk.
+    pub const ALL: [Kind; 5] = [Kind::String, Kind::List, Kind::Set, Kind::SortedSet, Kind::Hash];
+
+    /// What Redis calls it.
+    pub fn name(self) -> &'static str {
+        ["string", "list", "set", "zset", "hash"][self as usize]
     }
 }
 

@@ -52,6 +52,8 @@ pub enum Operation {
     Groups(GroupCommand),
     /// Do what such a visit has found to be this node's part.
     Order(Order),
+    /// Have every member [hear](crate::Output::Heard) this, at most once. It is answered with [`Outcome::Answers`].
+    Broadcast(Bytes),
 }
 
 /// What an operator asks about a ring's atomic keys.
@@ -125,6 +127,8 @@ pub enum Outcome {
     JobResults(Vec<JobResult>),
     /// How each span of the atomic keys stands.
     Standings(Vec<Standing>),
+    /// What those who have heard a broadcast in time have said, in no order.
+    Answers(Vec<Bytes>),
     /// It is done, and there is no more to say.
     Done,
 }
@@ -238,6 +242,7 @@ impl Operation {
             }
             Self::Batch(operations) => operations.size(),
             Self::Watch(watch) => watch.key.len(),
+            Self::Broadcast(payload) => payload.len(),
             Self::Jobs(jobs) => jobs.iter().map(|job| job.program.len()).sum(),
             _ => 0,
         }

@@ -28,6 +28,8 @@ fn the_generated_types_are_those_of_the_schema() {
         .boxed(".chordal.peer.Message.layer.store")
         .boxed(".chordal.peer.Message.layer.time")
         .boxed(".chordal.peer.Message.layer.atomic")
+        .boxed(".chordal.peer.Message.layer.spread")
+        .boxed(".chordal.peer.Message.layer.echo")
         .boxed(".chordal.peer.Message.relay")
         .boxed(".chordal.ring.Message.kind.seek")
         .boxed(".chordal.routing.Message.kind.forward")

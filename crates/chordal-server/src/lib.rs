@@ -21,6 +21,7 @@ mod cursor;
 mod front;
 mod http;
 mod listener;
+mod locks;
 mod metrics;
 mod redis;
 mod server;

@@ -4,6 +4,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use chordal::Status;
+use prometheus::core::Collector;
+use prometheus::proto::Metric;
 use prometheus::{
     Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry,
     Result, TextEncoder,
@@ -66,6 +68,19 @@ impl Metrics {
             failed: count("error"),
             latency: self.latency.with_label_values(&[front, operation]),
         }
+    }
+
+    /// How many requests to this front have succeeded, and how many have failed.
+    pub fn requests(&self, front: &str) -> [u64; 2] {
+        let families = self.requests.collect();
+        ["ok", "error"].map(|outcome| {
+            let has =
+                |metric: &Metric, value| metric.get_label().iter().any(|it| it.value() == value);
+            let all = families.iter().flat_map(|it| it.get_metric());
+            all.filter(|it| has(it, front) && has(it, outcome))
+                .map(|it| it.get_counter().get_value() as u64)
+                .sum()
+        })
     }
 
     pub fn render(&self, status: &Status, disk_bytes: u64) -> Result<String> {

@@ -494,6 +494,9 @@ impl Sim {
                 }
                 // Only requests that are made together get these.
                 Output::Briefs(_) => {}
+                Output::Heard(token, _) => {
+                    node.answer(token, vec![Sim::address(id).to_string().into()])
+                }
                 Output::Event(Event::Trace(trace)) => self.traces.push((self.now, *trace)),
                 Output::Event(event) => {
                     self.hosts[id].events.push((self.now, event.clone()));

@@ -33,12 +33,15 @@ pub use net::LocalNetwork;
 /// What the fronts in `chordal-server` share with a node's own port. It is no part of the API.
 #[doc(hidden)]
 pub mod serving {
-    pub use chordal_core::atomic::{Job, NOT_FOUNDED, position_of};
+    pub use chordal_core::atomic::{CURSOR_BITS, Job, NOT_FOUNDED, position_of};
     pub use chordal_core::client::Brief;
 
+    pub use crate::api::atomic::commands::{ask, job_for, position_for};
     pub use crate::api::atomic::jobs::{run_alone, run_together};
     pub use crate::api::batches::{Setting, get_briefly, set_all};
+    pub use crate::api::broadcasts::{broadcast, can_listen, listen};
     pub use crate::base::batch_call::MAX_BATCH;
+    pub use crate::base::listeners::Listener;
     pub use crate::base::open_files::open_file_limit;
     pub use crate::net::{Accepted, Presence, Reception, Roster, Seat};
 }

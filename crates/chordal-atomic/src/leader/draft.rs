@@ -1,10 +1,11 @@
 //! The entry that a leader is filling, and the state of the group once that is applied.
 
 use bytes::Bytes;
+use chordal_commands::PAGES;
 use chordal_ring::Time;
 
-use super::pending::PendingRows;
-use crate::model::entry::{Index, Mark, pack_row, unpack_rows};
+use super::pending::{PendingRow, PendingRows};
+use crate::model::entry::{Index, Mark, pack_row, packed_bytes, unpack_rows};
 use crate::model::row::{self, Revision};
 use crate::model::sessions::{Receipts, SessionId, Sessions};
 use crate::protocol::env::Env;
@@ -18,7 +19,9 @@ pub(super) struct Draft {
     /// The one that it will have.
     pub index: Index,
     entry: Entry,
-    effects: Vec<u8>,
+    /// A row that many jobs write, such as the last page of a queue, is here once.
+    effects: Vec<(Bytes, Option<Bytes>)>,
+    effect_bytes: usize,
     receipt_bytes: usize,
     is_wanted: bool,
     pub mark: Mark,
@@ -39,7 +42,7 @@ impl Draft {
         for (index, entry) in raft.log.after(applied) {
             for (name, value) in unpack_rows(&entry.effects) {
                 let shared = |part| entry.effects.slice_ref(part);
-                rows.set(index, shared(name), value.map(shared));
+                rows.set(shared(name), PendingRow { index, place: 0, value: value.map(shared) });
             }
             entry.apply_to(&mut sessions);
             is_sealed |= entry.is_seal();
@@ -48,6 +51,7 @@ impl Draft {
             index,
             entry: Entry::default(),
             effects: Vec::new(),
+            effect_bytes: 0,
             receipt_bytes: 0,
             is_wanted: true,
             mark: Mark { term: raft.term(), ..last },
@@ -77,7 +81,7 @@ impl Draft {
     }
 
     pub fn is_full(&self, more_bytes: usize) -> bool {
-        self.effects.len() + self.receipt_bytes + more_bytes >= ENTRY_BYTES
+        self.effect_bytes + self.receipt_bytes + more_bytes >= ENTRY_BYTES
     }
 
     pub fn next_revision(&self) -> Revision {
@@ -88,8 +92,10 @@ impl Draft {
     pub fn write(&mut self, rows: impl Iterator<Item = (Bytes, Option<Bytes>)>) {
         let revision = self.next_revision();
         for (name, value) in rows {
-            pack_row(&mut self.effects, &name, value.as_deref());
+            let is_page = row::key_in(&name).database == PAGES;
+            self.mark.has_pages |= is_page;
             match value.as_ref().map(row::deadline_of) {
+                None if is_page => {}
                 None => self.rows.note_delete(self.index, revision, &name),
                 Some(None) => {}
                 Some(Some(deadline_ms)) => {
@@ -97,7 +103,16 @@ impl Draft {
                     self.first_deadline_ms = self.first_deadline_ms.min(deadline_ms);
                 }
             }
-            self.rows.set(self.index, name, value);
+            self.effect_bytes += packed_bytes(&name, value.as_deref());
+            let row =
+                PendingRow { index: self.index, place: self.effects.len(), value: value.clone() };
+            match self.effects.get_mut(self.rows.set(name.clone(), row)) {
+                Some((_, old)) => {
+                    self.effect_bytes -=
+                        packed_bytes(&name, std::mem::replace(old, value).as_deref())
+                }
+                None => self.effects.push((name, value)),
+            }
             (self.mark.revision, self.is_wanted) = (revision, true);
         }
     }
@@ -136,13 +151,16 @@ impl Draft {
     pub fn propose(&mut self, env: &Env, raft: &mut Raft) {
         if std::mem::take(&mut self.is_wanted) {
             self.mark.clock_ms = self.clock_ms(env);
-            let effects = Bytes::copy_from_slice(&self.effects);
+            let mut effects = Vec::with_capacity(std::mem::take(&mut self.effect_bytes));
+            for (name, value) in self.effects.drain(..) {
+                pack_row(&mut effects, &name, value.as_deref());
+            }
+            let effects = effects.into();
             raft.propose(
                 env,
                 Entry { mark: self.mark, effects, ..std::mem::take(&mut self.entry) },
             );
-            self.effects.clear();
-            self.effects.shrink_to(ENTRY_BYTES);
+            self.effects.shrink_to(1024);
             (self.index, self.receipt_bytes) = (self.index + 1, 0);
         }
     }

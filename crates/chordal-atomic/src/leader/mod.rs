@@ -3,6 +3,7 @@
 
 mod draft;
 mod evaluation;
+mod listing;
 pub(crate) mod mover;
 mod parked;
 mod pending;
@@ -170,10 +171,11 @@ impl Leader {
         if self.may_sweep(env, raft) {
             let expired = self.sweep.advance(env, disk, &mut self.service.draft)?;
             if !expired.is_empty() {
-                self.service.expire(env, out, raft, expired);
+                self.service.expire(env, out, disk, raft, expired)?;
+                self.service.draft.propose(env, raft);
             }
         }
-        self.service.resume(env, out, disk, raft)?;
+        self.service.finish_turn(env, out, disk, raft)?;
         self.service.draft.propose(env, raft);
         Ok(())
     }
@@ -188,7 +190,7 @@ impl Leader {
     }
 
     pub fn is_scanning(&self) -> bool {
-        self.sweep.is_waiting()
+        self.sweep.is_waiting() || self.service.is_listing()
     }
 
     /// A settled group is reviewed at its heartbeats, so that an idle one has no other timer.

@@ -1,6 +1,6 @@
 //! What a leader has written and has yet to apply. It evaluates on its rows with these laid over them.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::hash::BuildHasher;
 
 use bytes::Bytes;
@@ -13,12 +13,18 @@ use crate::model::row::Revision;
 const BUCKETS: usize = 4096;
 
 pub(super) struct PendingRows {
-    /// Each with the entry that wrote it last.
-    rows: HashMap<Bytes, (Index, Option<Bytes>), FixedState>,
+    rows: HashMap<Bytes, PendingRow, FixedState>,
     /// The last delete in each bucket of names. It is empty until there is one.
     deletes: Vec<(Index, Revision)>,
     /// Stands for all that earlier leaders have deleted.
     election: (Index, Revision),
+}
+
+pub(super) struct PendingRow {
+    /// The entry that wrote it last, and its place among that entry's effects.
+    pub index: Index,
+    pub place: usize,
+    pub value: Option<Bytes>,
 }
 
 impl PendingRows {
@@ -31,16 +37,23 @@ impl PendingRows {
         self.rows.hasher().clone()
     }
 
-    pub fn get(&self, name: &[u8]) -> Option<&(Index, Option<Bytes>)> {
+    pub fn get(&self, name: &[u8]) -> Option<&PendingRow> {
         self.rows.get(name)
     }
 
-    pub fn values(&self) -> impl Iterator<Item = &Bytes> {
-        self.rows.values().filter_map(|(_, value)| value.as_ref())
+    pub fn iter(&self) -> impl Iterator<Item = (&Bytes, &PendingRow)> {
+        self.rows.iter()
     }
 
-    pub fn set(&mut self, index: Index, name: Bytes, value: Option<Bytes>) {
-        self.rows.insert(name, (index, value));
+    /// Returns its place, which stays if the same entry has written it before.
+    pub fn set(&mut self, name: Bytes, mut row: PendingRow) -> usize {
+        let entry = self.rows.entry(name);
+        if let Entry::Occupied(old) = &entry
+            && old.get().index == row.index
+        {
+            row.place = old.get().place;
+        }
+        entry.insert_entry(row).get().place
     }
 
     pub fn note_delete(&mut self, index: Index, revision: Revision, name: &[u8]) {
@@ -56,7 +69,7 @@ impl PendingRows {
 
     pub fn applied(&mut self, applied: Index) {
         let before = self.rows.len();
-        self.rows.retain(|_, (index, _)| *index > applied);
+        self.rows.retain(|_, row| row.index > applied);
         if self.rows.capacity() > 16 * before.max(16) {
             self.rows.shrink_to(2 * before);
         }

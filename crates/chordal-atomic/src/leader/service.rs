@@ -23,12 +23,15 @@ use crate::protocol::env::Env;
 use crate::protocol::messages::{Declined, Kind, Request, unpack_jobs};
 use crate::protocol::outbox::Outbox;
 use crate::raft::Raft;
-use crate::{Evaluated, GroupId, Trace};
+use crate::{Evaluated, GroupId, Job, Trace};
 
 /// With this much uncommitted, writes are dropped, and their coordinators ask again.
 const MAX_UNCOMMITTED_BYTES: usize = 32 << 20;
-/// A job whose rows have been dropped from the cache this often reads them itself.
-const MAX_COLD_RUNS: u32 = 4;
+/// A job that has waited for rows this often reads the rest itself.
+const MAX_COLD_RUNS: u32 = 16;
+/// After this much work the other jobs wait for the next turn, so that the node's peers hear from it.
+const TURN_WORK: usize = 16 << 20;
+const TURN_PAUSE: Duration = Duration::from_millis(1);
 /// The longest that a job blocks. Its client asks again, which shows that it is still there.
 const MAX_WAIT: Duration = Duration::from_secs(10);
 
@@ -39,6 +42,7 @@ pub(super) struct Service {
     replies: Replies,
     effects: Effects,
     result: Vec<u8>,
+    turn_work: usize,
 }
 
 /// The answers to some jobs of one asker.
@@ -55,7 +59,7 @@ impl Service {
     pub fn new(draft: Draft, shelf: Shelf) -> Service {
         let effects = Effects::new(draft.rows.hasher());
         let (parked, replies, result) = Default::default();
-        Service { draft, shelf, parked, replies, effects, result }
+        Service { draft, shelf, parked, replies, effects, result, turn_work: 0 }
     }
 
     /// After a seal, its successors would miss the write.
@@ -98,7 +102,7 @@ impl Service {
         let jobs = unpack_jobs(request.jobs).filter(|(_, job)| span.contains(job.position));
         let tasks = jobs.map(|(number, job)| {
             let blocks_until = env.now + Duration::from_millis(job.wait_ms.into()).min(MAX_WAIT);
-            Task { number, job, blocks_until, cold_runs: 0 }
+            Task { number, job, blocks_until, cold_runs: 0, warm_listings: 0 }
         });
         let tasks = Vec::from_iter(tasks);
         let reads = tasks.iter().map(|it| &it.job).filter(|job| !job.is_write);
@@ -120,7 +124,7 @@ impl Service {
         disk: &Disk,
         raft: &mut Raft,
     ) -> Fallible {
-        while self.is_open(raft) && self.parked.deadline() <= env.now {
+        while self.is_open(raft) && self.parked.ready_at() <= env.now {
             for (asker, task) in self.parked.take_ready(env.now) {
                 self.run_all(env, out, disk, raft, asker, std::iter::once(task))?;
             }
@@ -128,12 +132,50 @@ impl Service {
         Ok(())
     }
 
-    /// Deletes rows whose deadline has passed. Nothing may have been written over them.
-    pub fn expire(&mut self, env: &Env, out: &mut Outbox, raft: &mut Raft, names: Vec<Bytes>) {
-        self.effects.reset();
-        self.effects.expired.extend(names.into_iter().map(|name| (name, ())));
-        self.log_effects(env, out, raft, None);
-        self.draft.propose(env, raft);
+    pub fn finish_turn(
+        &mut self,
+        env: &Env,
+        out: &mut Outbox,
+        disk: &mut Disk,
+        raft: &mut Raft,
+    ) -> Fallible {
+        self.parked.rehearse(disk);
+        self.resume(env, out, disk, raft)?;
+        self.turn_work = 0;
+        Ok(())
+    }
+
+    pub fn is_listing(&self) -> bool {
+        self.parked.is_rehearsing()
+    }
+
+    /// Deletes rows whose deadline has passed. They have just been read, and not written since.
+    pub fn expire(
+        &mut self,
+        env: &Env,
+        out: &mut Outbox,
+        disk: &Disk,
+        raft: &Raft,
+        names: Vec<Bytes>,
+    ) -> Fallible {
+        for name in names {
+            let job = Job::new(row::position_in(&name), Bytes::new(), true);
+            let task = Task {
+                number: 0,
+                job,
+                blocks_until: Time::ZERO,
+                cold_runs: MAX_COLD_RUNS,
+                warm_listings: 0,
+            };
+            let (mut view, _) = self.view(env, disk, raft, &task);
+            // At that time nothing has expired.
+            view.now.deadline_ms = 0;
+            chordal_commands::expire(&mut view, row::key_in(&name));
+            self.effects.failure.take().map_or(Ok(()), Err)?;
+            let key = name.slice_ref(row::key_in(&name).name);
+            self.log_effects(env, out, raft, |it| it.expired.push(key));
+        }
+        Ok(())
     }
 
     pub fn release(&mut self, out: &mut Outbox, raft: &Raft) {
@@ -173,6 +215,9 @@ impl Service {
             match recall {
                 _ if self.replies.are_many() => {}
                 Recall::New if task.job.is_write && !takes_writes => {}
+                Recall::New if self.turn_work > TURN_WORK => {
+                    self.parked.add(Vec::new(), env.now + TURN_PAUSE, asker, task)
+                }
                 Recall::New => self.run(env, out, disk, raft, (asker, task), &mut answered)?,
                 Recall::Answered(it) => {
                     answer::pack(&mut answered.reads, it.number, it.verdict, &it.result);
@@ -202,19 +247,33 @@ impl Service {
     ) -> Fallible {
         let verdict = self.evaluate(env, disk, raft, &task);
         self.effects.failure.take().map_or(Ok(()), Err)?;
-        if let Some(key) = self.effects.cold.last() {
-            let (name, cold_runs) = (layout::name_in(key), task.cold_runs + 1);
-            out.cold_rows.append(&mut self.effects.cold);
-            self.parked.add(name, Time::NEVER, asker, Task { cold_runs, ..task });
+        self.turn_work = self.turn_work.saturating_add(self.effects.work);
+        let cold_runs = task.cold_runs + 1;
+        let cold_row = self.effects.cold.last().map(layout::name_in);
+        out.cold_rows.append(&mut self.effects.cold);
+        if let Some(lister) = self.effects.cold_listing.take() {
+            let task = Task { cold_runs, warm_listings: task.warm_listings + 1, ..task };
+            self.parked.add_for_listing(lister, asker, task);
             return Ok(());
+        } else if let Some(name) = cold_row {
+            self.parked.add(vec![name], Time::NEVER, asker, Task { cold_runs, ..task });
+            return Ok(());
+        } else if !self.effects.expired.is_empty() {
+            let names = self.effects.expired.drain(..).map(|(name, ())| name).collect();
+            self.parked.add(Vec::new(), Time::ZERO, asker, task);
+            return self.expire(env, out, disk, raft, names);
         }
         if verdict != Some(Verdict::Done) {
             self.effects.drop_rows();
             self.result.clear();
         }
-        let has_expiries = !self.effects.expired.is_empty();
-        let write = verdict.filter(|_| task.job.is_write).map(|it| (&task.job.program, it));
-        self.log_effects(env, out, raft, write);
+        if let Some(verdict) = verdict.filter(|_| task.job.is_write) {
+            let is_traced = env.timing().traces && verdict == Verdict::Done;
+            let result = is_traced.then(|| self.result.clone().into());
+            self.log_effects(env, out, raft, |it| {
+                it.write = Some((task.job.program.clone(), result))
+            });
+        }
         match verdict {
             None => self.block(asker, task),
             Some(verdict) if task.job.is_write => {
@@ -224,8 +283,7 @@ impl Service {
             }
             Some(verdict) => {
                 answer::pack(&mut answered.reads, task.number, verdict, &self.result);
-                let seen = if has_expiries { self.draft.index } else { self.effects.seen };
-                answered.seen = answered.seen.max(seen);
+                answered.seen = answered.seen.max(self.effects.seen);
             }
         }
         Ok(())
@@ -234,27 +292,15 @@ impl Service {
     /// Leaves the effects and the result in `self`. There is no verdict if the program blocks.
     fn evaluate(&mut self, env: &Env, disk: &Disk, raft: &Raft, task: &Task) -> Option<Verdict> {
         let job = &task.job;
-        self.effects.reset();
-        self.result.clear();
-        self.result.shrink_to(64 << 10);
         if job.is_write && raft.group.voters.len() < env.config.min_voters {
+            self.effects.reset();
             return Some(Verdict::TooFewVoters);
         }
-        let mut view = Evaluation {
-            disk,
-            shelf: self.shelf,
-            pending: &self.draft.rows,
-            job,
-            revision: self.draft.next_revision(),
-            now: Expiry { deadline_ms: self.draft.clock_ms(env), wall_ms: env.wall_ms },
-            may_block: env.now < task.blocks_until,
-            may_wait_for_disk: task.cold_runs >= MAX_COLD_RUNS,
-            effects: &mut self.effects,
-        };
-        let ending = chordal_commands::run(&job.program, &mut view, &mut self.result);
+        let (mut view, result) = self.view(env, disk, raft, task);
+        let ending = chordal_commands::run(&job.program, &mut view, result);
         let has_room = || raft.followers().is_some_and(|it| it.have_room(env));
         Some(match ending {
-            _ if view.is_over_limit(&self.result) => Verdict::TooLarge,
+            _ if view.is_over_limit(result) => Verdict::TooLarge,
             Ending::Blocked => return None,
             Ending::Unreadable => Verdict::Unreadable,
             _ if !job.is_write && !self.effects.rows.is_empty() => Verdict::Unreadable,
@@ -263,40 +309,63 @@ impl Service {
         })
     }
 
+    /// A fresh view for a task, and the place for its result.
+    fn view<'a>(
+        &'a mut self,
+        env: &Env,
+        disk: &'a Disk,
+        raft: &Raft,
+        task: &'a Task,
+    ) -> (Evaluation<'a>, &'a mut Vec<u8>) {
+        self.effects.reset();
+        self.result.clear();
+        self.result.shrink_to(64 << 10);
+        let view = Evaluation {
+            disk,
+            shelf: self.shelf,
+            span: raft.group.id.span,
+            draft: &self.draft,
+            job: &task.job,
+            seed: task.number,
+            revision: self.draft.next_revision(),
+            now: Expiry { deadline_ms: self.draft.clock_ms(env), wall_ms: env.wall_ms },
+            may_block: env.now < task.blocks_until,
+            may_wait_for_disk: task.cold_runs >= MAX_COLD_RUNS,
+            warm_listings: task.warm_listings,
+            effects: &mut self.effects,
+        };
+        (view, &mut self.result)
+    }
+
+    /// `describe` tells the simulator's checks what they are the effects of.
     fn log_effects(
         &mut self,
         env: &Env,
         out: &mut Outbox,
         raft: &Raft,
-        write: Option<(&Bytes, Verdict)>,
+        describe: impl FnOnce(&mut Evaluated),
     ) {
-        let Effects { expired, rows, .. } = &mut self.effects;
-        if env.timing().traces && (write.is_some() || !expired.is_empty()) {
-            let result = |verdict| (verdict == Verdict::Done).then(|| self.result.clone().into());
-            out.trace(Trace::Evaluated(Evaluated {
+        if env.timing().traces {
+            let mut evaluated = Evaluated {
                 entry: (raft.group.id, self.draft.index, raft.term()),
-                expired: expired.keys().map(row::key_in).collect(),
-                write: write.map(|(program, verdict)| (program.clone(), result(verdict))),
+                expired: Vec::new(),
+                write: None,
                 revision: self.draft.next_revision(),
-            }));
+            };
+            describe(&mut evaluated);
+            out.trace(Trace::Evaluated(evaluated));
         }
-        if !expired.is_empty() || !rows.is_empty() {
-            let all = expired.drain(..).map(|(name, ())| (name, None)).chain(rows.drain(..));
-            self.draft.write(all.inspect(|(name, _)| self.parked.wake(name)));
-        }
+        self.draft.write(self.effects.rows.drain(..).inspect(|(name, _)| self.parked.wake(name)));
     }
 
     fn block(&mut self, asker: Asker, mut task: Task) {
-        let (name, deadline_ms) = self.effects.last_read.take().unwrap_or_default();
+        let reads = std::mem::take(&mut self.effects.reads);
+        let deadline_ms = reads.iter().filter_map(|(_, deadline_ms)| *deadline_ms).min();
         let expires_at = deadline_ms.map_or(Time::NEVER, |it| self.draft.time_after(it));
         // It may be here for long, and must not keep the buffer of a connection in memory.
         (task.job.program, task.cold_runs) = (Bytes::copy_from_slice(&task.job.program), 0);
-        self.parked.add(
-            Bytes::copy_from_slice(&name),
-            task.blocks_until.min(expires_at),
-            asker,
-            task,
-        );
+        let names = reads.iter().map(|(name, _)| Bytes::copy_from_slice(name)).collect();
+        self.parked.add(names, task.blocks_until.min(expires_at), asker, task);
     }
 
     fn conclude(&mut self, env: &Env, raft: &mut Raft, asker: Asker, answered: Answered) {

@@ -1,5 +1,5 @@
 //! Finding the expired keys that no request meets. A pass over the rows begins when some key is due, and
-//! passes take no more than a tenth of the time.
+//! passes take no more than a tenth of the time. They also erase the pages of deleted collections.
 
 use std::time::Duration;
 
@@ -20,12 +20,15 @@ pub(super) struct Sweep {
     /// What is left of the pass under way, and when that began.
     pass: Option<(Range, Time)>,
     scan: Scan,
+    /// The mark of the abandoned pages that the pass is among. It is deleted after them.
+    abandonment: Option<Bytes>,
     rests_until: Time,
 }
 
 impl Sweep {
     pub fn new(env: &Env, all: Range) -> Sweep {
-        Sweep { all, pass: None, scan: Scan::default(), rests_until: env.now + env.timing().settle }
+        let rests_until = env.now + env.timing().settle;
+        Sweep { all, pass: None, scan: Scan::default(), abandonment: None, rests_until }
     }
 
     pub fn is_waiting(&self) -> bool {
@@ -51,8 +54,8 @@ impl Sweep {
             return Ok(Vec::new());
         }
         let (rest, began) = self.pass.get_or_insert_with(|| {
-            draft.first_deadline_ms =
-                draft.rows.values().filter_map(row::deadline_of).min().unwrap_or(u64::MAX);
+            let values = draft.rows.iter().filter_map(|(_, row)| row.value.as_ref());
+            draft.first_deadline_ms = values.filter_map(row::deadline_of).min().unwrap_or(u64::MAX);
             (self.all.clone(), env.now)
         });
         let Some(page) = self.scan.page(disk, rest, env.timing().page_bytes)? else {
@@ -61,7 +64,10 @@ impl Sweep {
         let (clock_ms, mut expired) = (draft.clock_ms(env), Vec::new());
         for (key, value) in &page.rows {
             let name = layout::name_in(key);
+            expired.extend(self.abandonment.take_if(|mark| !name.starts_with(mark)));
             match row::deadline_of(value).filter(|_| draft.rows.get(&name).is_none()) {
+                _ if self.abandonment.is_some() => expired.push(name),
+                Some(_) if row::is_abandonment(&name) => self.abandonment = Some(name),
                 Some(deadline_ms) if deadline_ms < clock_ms => expired.push(name),
                 Some(deadline_ms) => {
                     draft.first_deadline_ms = draft.first_deadline_ms.min(deadline_ms)
@@ -75,6 +81,7 @@ impl Sweep {
             None => {
                 self.rests_until = env.now + ((env.now - *began) * 9).max(env.timing().settle);
                 self.pass = None;
+                expired.extend(self.abandonment.take());
             }
         }
         Ok(expired)

@@ -46,6 +46,9 @@ pub(crate) struct Mark {
     /// No key expires later. It is 0 if none has ever had a lifetime.
     #[prost(uint64, required, tag = "4")]
     pub last_deadline_ms: u64,
+    /// Whether a collection has ever had a page.
+    #[prost(bool, required, tag = "5")]
+    pub has_pages: bool,
 }
 
 /// A replica's state after some entry, but for its rows and its sessions' receipts. The rows that go
@@ -111,11 +114,15 @@ impl Checkpoint {
 /// Adds the length of a row's name in 2 big-endian bytes, that of its value in 4, and both. A deleted
 /// row has no value, and all ones for that length.
 pub(crate) fn pack_row(packed: &mut Vec<u8>, name: &[u8], value: Option<&[u8]>) {
-    packed.reserve(6 + name.len() + value.map_or(0, <[u8]>::len));
+    packed.reserve(packed_bytes(name, value));
     packed.put_u16(name.len() as u16);
     packed.put_u32(value.map_or(DELETED, |value| value.len() as u32));
     packed.put_slice(name);
     packed.put_slice(value.unwrap_or_default());
+}
+
+pub(crate) fn packed_bytes(name: &[u8], value: Option<&[u8]>) -> usize {
+    6 + name.len() + value.map_or(0, <[u8]>::len)
 }
 
 /// As many as are well formed.

@@ -2,7 +2,7 @@
 
 use chordal_ring::{Id, IdArc};
 
-/// The place of a tag on the ring: the first 64 bits of its id.
+/// A place on the ring: the first 64 bits of an id.
 pub type Position = u64;
 
 /// All the positions that begin with some bits.

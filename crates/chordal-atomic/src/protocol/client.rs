@@ -6,6 +6,7 @@ use chordal_commands::{MAX_VALUE_BYTES, tag_of};
 use chordal_ring::Id;
 use chordal_store::client::Failure;
 
+use crate::model::row::POSITION_BITS;
 use crate::{Group, GroupId, Position, SpaceId, Span, VoterId};
 
 /// The most that a job's program may take, and its effects and its result together: the longest
@@ -47,7 +48,8 @@ impl Job {
 
 /// Where a key lives. Database 1 is spread by tag, and each later one is one tag: its own number.
 pub fn position_of(database: u8, key: &[u8]) -> Position {
-    if database == DATABASE { Id::of(tag_of(key)) } else { Id::of([database]) }.to_number(64)
+    let id = if database == DATABASE { Id::of(tag_of(key)) } else { Id::of([database]) };
+    id.to_number(POSITION_BITS) << (64 - POSITION_BITS)
 }
 
 /// What an operator has one node do, after a [census](crate::Census).

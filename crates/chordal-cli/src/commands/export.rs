@@ -6,6 +6,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use indicatif::ProgressBar;
 use serde_json::json;
 
+use super::transfer;
 use crate::args::Export;
 use crate::output::{Output, count, progress};
 use chordal_server::text::json::{self, Line};
@@ -19,8 +20,11 @@ pub async fn run(args: Export) -> Result<()> {
     let bar = if output.is_terminal() {
         ProgressBar::hidden()
     } else {
-        progress(Some(1 << PROGRESS_BITS))
+        progress((args.database != 1).then_some(1 << PROGRESS_BITS))
     };
+    if args.database > 0 {
+        return transfer::export(args.client.handle()?, args.database, output, bar).await;
+    }
     let mut entries = match &args.data {
         Some(path) => stream::iter(chordal::read_directory(path)?).boxed(),
         None => args.client.handle()?.entries().boxed(),

@@ -12,6 +12,7 @@ mod reload;
 mod secret;
 mod serve;
 mod sim;
+mod transfer;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
@@ -61,7 +62,7 @@ pub enum Command {
     Lock(lock::Lock),
     /// Stand in an election and lead until interrupted, or print each leader
     Elect(lock::Elect),
-    /// Store the rows of a JSON, CSV, TSV or Markdown file
+    /// Store the rows of a JSON, CSV, TSV or Markdown file, or the keys of a Redis or an RDB file
     Import(args::Import),
     /// Print every key and value as JSON Lines
     Export(args::Export),

@@ -2,6 +2,11 @@
 #![cfg(unix)]
 #![allow(clippy::unwrap_used)]
 
+mod applications;
+#[allow(dead_code)]
+#[path = "../processes/fronted.rs"]
+mod fronted;
+mod imports;
 mod manual;
 mod same_as_redis;
 #[allow(dead_code)]
@@ -13,9 +18,25 @@ use std::process::{Command, Stdio};
 
 use self::support::*;
 
+fn command(program: &str, args: &[&str]) -> Command {
+    let mut command = Command::new(program);
+    command.args(args).current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/outside"));
+    command
+}
+
 fn run(program: &str, args: &[&str]) -> String {
-    let directory = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/outside");
-    success(Command::new(program).args(args).current_dir(directory).output().unwrap())
+    success(command(program, args).output().unwrap())
+}
+
+/// A real Redis that keeps its files beside the ring's, and its address.
+fn start_redis(ring: &Cluster) -> (Process, String) {
+    let port = free_ports().to_string();
+    let mut server = Command::new("redis-server");
+    server.args(["--bind", "127.0.0.1", "--port", &port, "--save", ""]).current_dir(ring.path(""));
+    let (server, address) =
+        (Process(server.stdout(Stdio::null()).spawn().unwrap()), format!("127.0.0.1:{port}"));
+    eventually("Redis listens", || std::net::TcpStream::connect(&address).ok());
+    (server, address)
 }
 
 #[test]

@@ -16,6 +16,8 @@ mod disks;
 #[cfg(target_os = "linux")]
 mod drill;
 mod durability;
+#[allow(dead_code)]
+mod fronted;
 mod gate;
 mod hangups;
 mod http;
@@ -28,6 +30,7 @@ mod namespaces;
 mod power_cuts;
 mod reachability;
 mod redis;
+mod redis_programs;
 mod released;
 mod reload;
 mod secrets;

@@ -1,7 +1,7 @@
 //! LCS: the longest common subsequence of two strings.
 
 use super::database::{Args, Database, is};
-use super::reply::{Answer, Reply, count, error, integer, syntax_error};
+use super::reply::{Answer, Reply, count, error, fields, integer, syntax_error};
 
 /// It takes a step for each pair of bytes, and holds its group up meanwhile.
 const MAX_PAIRS: usize = 1 << 22;
@@ -15,6 +15,10 @@ struct Run {
 }
 
 pub(super) fn lcs(database: &mut Database, args: Args) -> Answer {
+    let [Ok(a), Ok(b)] = [0, 1].map(|it| database.string(args[it])) else {
+        return Err(error("The specified keys must contain string values"));
+    };
+    let [a, b] = [a, b].map(|it| it.map(|it| it.value).unwrap_or_default());
     let (mut wants_length, mut wants_runs, mut with_lengths, mut shortest) =
         (false, false, false, 0);
     let mut options = args[2..].iter();
@@ -32,12 +36,10 @@ pub(super) fn lcs(database: &mut Database, args: Args) -> Answer {
     if wants_length && wants_runs {
         return Err(error("If you want both the length and indexes, please just use IDX."));
     }
-    let [a, b] = [0, 1].map(|it| database.get(args[it]).map(|it| it.value).unwrap_or_default());
     if a.len().saturating_mul(b.len()) > MAX_PAIRS {
         return Err(error("the lengths of the strings, multiplied, are over the limit of 4 Mi"));
     }
-    database.view.spend(BYTES_PER_PAIR * a.len() * b.len());
-    if database.view.is_over_limit(&[]) {
+    if !database.pager.spend(BYTES_PER_PAIR * a.len() * b.len()) {
         return Ok(Reply::Nil);
     }
     let runs = common_runs(&a, &b);
@@ -49,7 +51,7 @@ pub(super) fn lcs(database: &mut Database, args: Args) -> Answer {
     };
     Ok(if wants_runs {
         let matches = runs.iter().filter(|run| run.length as i64 >= shortest).map(describe);
-        Reply::Map(vec![("matches", Reply::Array(matches.collect())), ("len", length)])
+        fields([("matches", Reply::Array(matches.collect())), ("len", length)])
     } else if wants_length {
         length
     } else {

@@ -28,29 +28,36 @@ pub(super) fn decrby(database: &mut Database, args: Args) -> Answer {
     add(database, args[0], amount)
 }
 
-/// Redis adds in 80 bits, so that 0.1 and 0.2 make 0.3.
 pub(super) fn incrbyfloat(database: &mut Database, args: Args) -> Answer {
-    let stored = database.get(args[0]);
+    let stored = database.string(args[0])?;
     let before = stored.as_ref().map_or(Ok(LongDouble::ZERO), |it| float(&it.value))?;
-    let sum = (before + float(args[1])?).value;
-    if !sum.is_finite() {
-        return Err(error("increment would produce NaN or Infinity"));
-    }
-    let text = decimal(sum);
-    database.put(args[0], text.as_bytes(), stored.and_then(|it| it.expiry));
-    Ok(bulk(&text))
+    let sum = float_sum(before, float(args[1])?)?;
+    database.update(args[0], stored, sum.as_bytes());
+    Ok(bulk(&sum))
 }
 
 fn add(database: &mut Database, key: &[u8], amount: i64) -> Answer {
-    let stored = database.get(key);
-    let sum = stored.as_ref().map_or(Ok(0), |it| integer(&it.value))?.checked_add(amount);
-    let sum = sum.ok_or_else(|| error("increment or decrement would overflow"))?;
-    let expiry = stored.and_then(|it| it.expiry);
-    database.put(key, itoa::Buffer::new().format(sum).as_bytes(), expiry);
+    let stored = database.string(key)?;
+    let sum = sum(stored.as_ref().map_or(Ok(0), |it| integer(&it.value))?, amount)?;
+    database.update(key, stored, itoa::Buffer::new().format(sum).as_bytes());
     Ok(Reply::Integer(sum))
 }
 
-fn float(word: &[u8]) -> Answer<LongDouble> {
+pub(super) fn sum(a: i64, b: i64) -> Answer<i64> {
+    a.checked_add(b).ok_or_else(|| error("increment or decrement would overflow"))
+}
+
+/// Redis adds in 80 bits, so that 0.1 and 0.2 make 0.3.
+pub(super) fn float_sum(a: LongDouble, b: LongDouble) -> Answer<String> {
+    let sum = Some((a + b).value).filter(|it| it.is_finite());
+    sum.map(decimal).ok_or_else(|| error("increment would produce NaN or Infinity"))
+}
+
+pub(super) fn finite_float(word: &[u8]) -> Answer<LongDouble> {
+    Some(float(word)?).filter(|it| it.is_finite()).ok_or_else(|| error("value is NaN or Infinity"))
+}
+
+pub(super) fn float(word: &[u8]) -> Answer<LongDouble> {
     let parse = || {
         let text = str::from_utf8(word).ok().filter(|it| it.len() < MAX_FLOAT_BYTES)?;
         // The standard library decides what is a number, and which words are infinite.

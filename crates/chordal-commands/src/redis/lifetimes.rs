@@ -38,10 +38,13 @@ impl Unit {
     }
 }
 
-/// Writes a key that has this long left, which may be no time at all.
-pub(super) fn put_for(database: &mut Database, key: &[u8], value: &[u8], ms: i64) {
+/// Leaves a key this long, which may be no time at all.
+pub(super) fn leave(database: &mut Database, key: &[u8], stored: &Stored, ms: i64) {
     match u64::try_from(ms) {
-        Ok(ms @ 1..) => database.put(key, value, Some(database.view.now().later_by(ms))),
+        Ok(ms @ 1..) => {
+            let expiry = database.view().now().later_by(ms);
+            database.set_expiry(key, stored, Some(expiry))
+        }
         _ => drop(database.remove(key)),
     }
 }
@@ -64,7 +67,7 @@ pub(super) fn pexpireat(database: &mut Database, args: Args) -> Answer {
 
 pub(super) fn persist(database: &mut Database, args: Args) -> Answer {
     let stored = database.get(args[0]).filter(|it| it.expiry.is_some());
-    Ok(count(stored.inspect(|it| database.put(args[0], &it.value, None)).is_some()))
+    Ok(count(stored.inspect(|it| database.set_expiry(args[0], it, None)).is_some()))
 }
 
 pub(super) fn ttl(database: &mut Database, args: Args) -> Answer {
@@ -95,7 +98,7 @@ fn set_lifetime(database: &mut Database, args: Args, command: &str, unit: Unit) 
     } else if gt && lt {
         return Err(error("GT and LT options at the same time are not compatible"));
     }
-    let now = database.view.now();
+    let now = database.view().now();
     let ms = unit.ms_until(now, command, time)?;
     let allows = |stored: &Stored| match stored.expiry {
         // No lifetime counts as an endless one.
@@ -109,7 +112,7 @@ fn set_lifetime(database: &mut Database, args: Args, command: &str, unit: Unit) 
         }
     };
     let stored = database.get(key).filter(allows);
-    Ok(count(stored.inspect(|it| put_for(database, key, &it.value, ms)).is_some()))
+    Ok(count(stored.inspect(|it| leave(database, key, it, ms)).is_some()))
 }
 
 fn lifetime(database: &mut Database, key: &[u8], unit: Unit) -> Reply {
@@ -117,7 +120,7 @@ fn lifetime(database: &mut Database, key: &[u8], unit: Unit) -> Reply {
         None => return Reply::Integer(-2),
         Some(None) => return Reply::Integer(-1),
         Some(Some(expiry)) if unit.is_absolute => expiry.wall_ms,
-        Some(Some(expiry)) => expiry.ms_after(database.view.now()),
+        Some(Some(expiry)) => expiry.ms_after(database.view().now()),
     };
     count(ms.saturating_add(unit.ms as u64 / 2) / unit.ms as u64)
 }

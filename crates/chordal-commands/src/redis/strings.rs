@@ -1,7 +1,7 @@
 //! The commands that read and write strings.
 
 use super::database::{Args, Database, check_length, is};
-use super::lifetimes::{EX, PX, Unit, put_for};
+use super::lifetimes::{EX, PX, Unit, leave};
 use super::reply::{Answer, OK, Reply, count, error, integer, syntax_error};
 use crate::Stored;
 
@@ -54,7 +54,7 @@ impl<'a> Options<'a> {
 }
 
 pub(super) fn get(database: &mut Database, args: Args) -> Answer {
-    Ok(value_of(database.get(args[0])))
+    Ok(value_of(database.string(args[0])?))
 }
 
 pub(super) fn set(database: &mut Database, args: Args) -> Answer {
@@ -81,19 +81,19 @@ pub(super) fn getset(database: &mut Database, args: Args) -> Answer {
 }
 
 pub(super) fn getdel(database: &mut Database, args: Args) -> Answer {
-    Ok(value_of(database.remove(args[0])))
+    Ok(value_of(database.string(args[0])?.and_then(|_| database.remove(args[0]))))
 }
 
 pub(super) fn getex(database: &mut Database, args: Args) -> Answer {
     let (key, options) = (args[0], Options::parse(&args[1..], false)?);
-    let Some(stored) = database.get(key) else { return Ok(Reply::Nil) };
+    let Some(stored) = database.string(key)? else { return Ok(Reply::Nil) };
     match options.lifetime {
         Some(Lifetime::Set(unit, time)) => {
-            let ms = unit.ms_until_positive(database.view.now(), "getex", time)?;
-            put_for(database, key, &stored.value, ms);
+            let ms = unit.ms_until_positive(database.view().now(), "getex", time)?;
+            leave(database, key, &stored, ms);
         }
         Some(Lifetime::Persist) if stored.expiry.is_some() => {
-            database.put(key, &stored.value, None)
+            database.set_expiry(key, &stored, None)
         }
         _ => {}
     }
@@ -101,7 +101,7 @@ pub(super) fn getex(database: &mut Database, args: Args) -> Answer {
 }
 
 pub(super) fn mget(database: &mut Database, keys: Args) -> Answer {
-    Ok(Reply::Array(keys.iter().map(|key| value_of(database.get(key))).collect()))
+    Ok(Reply::Array(keys.iter().map(|key| value_of(database.string(key).ok().flatten())).collect()))
 }
 
 pub(super) fn mset(database: &mut Database, args: Args) -> Answer {
@@ -120,18 +120,18 @@ pub(super) fn msetnx(database: &mut Database, args: Args) -> Answer {
 }
 
 pub(super) fn append(database: &mut Database, args: Args) -> Answer {
-    let stored = database.get(args[0]);
+    let stored = database.string(args[0])?;
     let end = stored.as_ref().map_or(0, |it| it.value.len());
     overwrite(database, args[0], stored, end, args[1])
 }
 
 pub(super) fn strlen(database: &mut Database, args: Args) -> Answer {
-    Ok(count(database.get(args[0]).map_or(0, |it| it.value.len())))
+    Ok(count(database.string(args[0])?.map_or(0, |it| it.value.len())))
 }
 
 pub(super) fn getrange(database: &mut Database, args: Args) -> Answer {
     let (first, last) = (integer(args[1])?, integer(args[2])?);
-    let value = database.get(args[0]).map(|it| it.value).unwrap_or_default();
+    let value = database.string(args[0])?.map(|it| it.value).unwrap_or_default();
     let is_reversed = first < 0 && last < 0 && first > last;
     let place = |at: i64| (if at < 0 { at + value.len() as i64 } else { at }).max(0) as usize;
     let (start, end) = (place(first), place(last).saturating_add(1).min(value.len()));
@@ -143,7 +143,7 @@ pub(super) fn setrange(database: &mut Database, args: Args) -> Answer {
     if args[2].is_empty() {
         return strlen(database, args);
     }
-    let stored = database.get(args[0]);
+    let stored = database.string(args[0])?;
     overwrite(database, args[0], stored, offset, args[2])
 }
 
@@ -157,18 +157,23 @@ fn set_with(
     check_length(value.len())?;
     let ms = match lifetime {
         Some(Lifetime::Set(unit, time)) => {
-            Some(unit.ms_until_positive(database.view.now(), command, time)?)
+            Some(unit.ms_until_positive(database.view().now(), command, time)?)
         }
         _ => None,
     };
-    // A plain SET reads nothing, so it never waits for the disk.
     let keeps_ttl = matches!(lifetime, Some(Lifetime::Keep));
-    let old =
-        (must_exist.is_some() || returns_old || keeps_ttl).then(|| database.get(key)).flatten();
+    let old = match returns_old {
+        true => database.string(key)?,
+        false => (must_exist.is_some() || keeps_ttl).then(|| database.get(key)).flatten(),
+    };
     let applies = must_exist.is_none_or(|it| it == old.is_some());
     match ms {
         _ if !applies => {}
-        Some(ms) => put_for(database, key, value, ms),
+        Some(..=0) => drop(database.remove(key)),
+        Some(ms) => {
+            let expiry = database.view().now().later_by(ms as u64);
+            database.put(key, value, Some(expiry))
+        }
         None => {
             database.put(key, value, old.as_ref().and_then(|it| it.expiry).filter(|_| keeps_ttl))
         }
@@ -190,10 +195,10 @@ fn overwrite(
 ) -> Answer {
     let end = offset.saturating_add(part.len());
     check_length(end)?;
-    let (mut value, expiry) = stored.map(|it| (it.value.to_vec(), it.expiry)).unwrap_or_default();
+    let mut value = stored.as_ref().map(|it| it.value.to_vec()).unwrap_or_default();
     value.resize(end.max(value.len()), 0);
     value[offset..end].copy_from_slice(part);
-    database.put(key, &value, expiry);
+    database.update(key, stored, &value);
     Ok(count(value.len()))
 }
 

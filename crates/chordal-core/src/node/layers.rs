@@ -7,6 +7,7 @@ use chordal_store::client::RequestId;
 use chordal_store::time_messages::EpochTag;
 use chordal_store::{Disk, Fallible, Now, Segment, Storage, Store, Wanted};
 
+use super::broadcasts::{Broadcasts, Origin};
 use super::departure::Departure;
 use super::identity::{self, Identity};
 use super::outbox::{Outbox, Sender};
@@ -22,6 +23,7 @@ pub(super) struct Layers {
     /// If not, the node only routes, and its store is told nothing.
     pub stores: bool,
     pub atomic: Option<Box<Atomic>>,
+    pub broadcasts: Box<Broadcasts>,
     pub departure: Departure,
     pub identity: Identity,
     pub out: Outbox,
@@ -73,6 +75,7 @@ impl Layers {
             store: Box::new(store),
             stores: config.stores,
             atomic: atomic.transpose()?,
+            broadcasts: Box::new(Broadcasts::new(seed, config.timing.retry * 4)),
             departure: Departure::new(tokens),
             identity: Identity { id, ring: config.ring.clone(), copies: config.copies },
             out,
@@ -130,6 +133,9 @@ impl Layers {
     pub fn tick(&mut self) -> Fallible {
         self.chord.tick(&mut self.random);
         self.collect_from_ring();
+        if self.broadcasts.deadline() <= self.now {
+            self.with_broadcasts(|broadcasts, sender, out, _| broadcasts.tick(sender, out));
+        }
         if self.stores {
             self.store.tick(&mut self.random, self.chord.neighbourhood())?;
         }
@@ -148,6 +154,14 @@ impl Layers {
         }
     }
 
+    pub fn with_broadcasts(
+        &mut self,
+        input: impl FnOnce(&mut Broadcasts, Sender, &mut Outbox, &Chord<Asker>),
+    ) {
+        let sender = Sender { me: self.chord.me(), now: self.now, tag: self.epoch_tag() };
+        input(&mut self.broadcasts, sender, &mut self.out, &self.chord);
+    }
+
     /// Takes the outputs of the ring and the store. Call it after either has had an input, before the other has one.
     pub fn collect(&mut self) {
         self.collect_from_ring();
@@ -163,7 +177,15 @@ impl Layers {
             Body::Store(message) => {
                 self.store.receive(self.chord.neighbourhood(), &from, message)?
             }
+            Body::Spread(spread) => self.with_broadcasts(|broadcasts, sender, out, chord| {
+                broadcasts.heard_from(from.id);
+                broadcasts.begin(sender, out, chord, Origin::Parent(from, spread.token), *spread)
+            }),
+            Body::Echo(echo) => self.with_broadcasts(|broadcasts, sender, out, _| {
+                broadcasts.echoed(sender, out, from.id, *echo)
+            }),
             Body::Atomic(message) => {
+                self.broadcasts.heard_from(from.id);
                 if let Some(atomic) = &mut self.atomic {
                     atomic.receive(self.store.disk_mut(), &from, *message)?;
                 }

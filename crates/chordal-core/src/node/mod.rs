@@ -1,6 +1,7 @@
 //! A node, as its driver sees it. Inside it, `requests` and `incoming` hand each input to its layer, and
 //! `layers` passes news between them.
 
+mod broadcasts;
 mod departure;
 mod identity;
 mod incoming;
@@ -15,7 +16,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use chordal_atomic::{Atomic, Position, Whim};
-use chordal_ring::{Broken, Neighbourhood, Peer, RoutingStatus, Time};
+use chordal_ring::{Broken, Neighbourhood, Peer, RoutingStatus, Time, Token};
 use chordal_store::client::{RequestId, Ticket};
 use chordal_store::{
     Batch, DiskTrouble, Fallible, Now, Rehearsal, RehearsalId, Storage, StorageError,
@@ -25,6 +26,7 @@ use self::layers::Layers;
 pub use self::outbox::Output;
 use crate::client::{Brief, Get, Operation, Operations, Outcome};
 use crate::wire::Message;
+use crate::wire::peer::Echo;
 use crate::{Config, Event, Fault};
 
 /// One node, as a state machine.
@@ -178,6 +180,12 @@ impl Node {
         keys.iter().map(|key| self.0.store.read_small_copy(key))
     }
 
+    /// What this node has to say to a broadcast that it has [heard](Output::Heard).
+    pub fn answer(&mut self, token: Token, answers: Vec<Bytes>) {
+        let echo = Echo { token, answers };
+        self.0.with_broadcasts(|it, sender, out, _| it.echoed(sender, out, sender.me.id, echo));
+    }
+
     /// `peer` has accepted a connection to its [address](crate::Destination::Address), so it is up.
     pub fn reached(&mut self, now: Now, peer: Peer) {
         self.0.set_time(now);
@@ -196,6 +204,7 @@ impl Node {
             layers.chord.peer_is_gone(&mut layers.random, peer);
             layers.store.peer_is_gone(peer);
             layers.with_atomic(|atomic| atomic.peer_is_gone(peer));
+            layers.with_broadcasts(|it, sender, out, _| it.peer_is_gone(sender, out, peer.id));
         });
     }
 
@@ -263,10 +272,10 @@ impl Node {
 
     /// When to call [`tick`](Self::tick).
     pub fn deadline(&self) -> Time {
-        let Layers { chord, store, stores, atomic, departure, .. } = &self.0;
+        let Layers { chord, store, stores, atomic, broadcasts, departure, .. } = &self.0;
         let store = if *stores { store.deadline() } else { Time::NEVER };
         let atomic = atomic.as_ref().map_or(Time::NEVER, |it| it.deadline());
-        chord.deadline().min(departure.deadline()).min(store).min(atomic)
+        chord.deadline().min(departure.deadline()).min(store).min(atomic).min(broadcasts.deadline())
     }
 
     /// Checks what must hold in each layer after every input. The simulator calls it.

@@ -3,7 +3,8 @@
 
 use std::collections::VecDeque;
 
-use chordal_ring::{Destination, Peer, Time, Timing};
+use bytes::Bytes;
+use chordal_ring::{Destination, Peer, Time, Timing, Token};
 use chordal_store::client::RequestId;
 use chordal_store::time_messages::EpochTag;
 
@@ -23,6 +24,8 @@ pub enum Output {
     Reply(RequestId, Outcome),
     /// Answer several that were [made together](crate::Node::request_all).
     Briefs(Vec<(RequestId, Brief)>),
+    /// A broadcast has come. [Answer](crate::Node::answer) it with this token, be it with nothing.
+    Heard(Token, Bytes),
     /// Take note.
     Event(Event),
 }
@@ -112,6 +115,10 @@ impl Outbox {
 
     pub fn reply_briefly(&mut self, briefs: Vec<(RequestId, Brief)>) {
         self.outputs.push_back(Output::Briefs(briefs));
+    }
+
+    pub fn hear(&mut self, token: Token, payload: Bytes) {
+        self.outputs.push_back(Output::Heard(token, payload));
     }
 
     pub fn report(&mut self, event: Event) {

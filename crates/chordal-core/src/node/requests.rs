@@ -1,12 +1,15 @@
 //! Which layer serves which request.
 
+use chordal_atomic::MAX_WRITE_BYTES;
 use chordal_ring::Query;
 use chordal_store::Fallible;
 use chordal_store::client::Ticket;
 
+use super::broadcasts::Origin;
 use super::layers::{Asker, Layers};
-use crate::client::FailureKind::Refused;
+use crate::client::FailureKind::{Refused, Unavailable};
 use crate::client::{Operation, Outcome, Status};
+use crate::wire::peer::Spread;
 
 impl Layers {
     pub fn serve(&mut self, ticket: Ticket, operation: Operation) -> Fallible {
@@ -51,6 +54,23 @@ impl Layers {
             }
             Operation::Jobs(_) | Operation::Order(_) => {
                 out.reply(request, Refused.because("the node does not serve atomic keys"))
+            }
+            Operation::Broadcast(payload) if payload.len() > MAX_WRITE_BYTES => {
+                out.reply(request, Refused.because("a broadcast may take 8 MiB"))
+            }
+            Operation::Broadcast(_) if around.is_none() => {
+                out.reply(request, Unavailable.because("the node is not in a ring"))
+            }
+            Operation::Broadcast(payload) => {
+                self.with_broadcasts(|broadcasts, sender, out, chord| {
+                    let spread = Spread {
+                        token: 0,
+                        payload,
+                        until: sender.me.id.into(),
+                        patience_ms: u32::MAX,
+                    };
+                    broadcasts.begin(sender, out, chord, Origin::Client(request), spread)
+                })
             }
             Operation::Batch(_) => {
                 out.reply(request, Refused.because("taking a batch apart is the driver's job"))

@@ -119,6 +119,7 @@ impl From<Operation> for WireOperation {
             Operation::Order(Order::Found) => Self::Found(()),
             Operation::Order(Order::Force(rescue)) => Self::Rescue(rescue),
             Operation::Order(Order::Forget(space)) => Self::DropSpace(space),
+            Operation::Broadcast(payload) => Self::Broadcast(payload),
         }
     }
 }
@@ -150,6 +151,7 @@ impl From<WireOperation> for Operation {
             WireOperation::Found(()) => Self::Order(Order::Found),
             WireOperation::Rescue(rescue) => Self::Order(Order::Force(rescue)),
             WireOperation::DropSpace(space) => Self::Order(Order::Forget(space)),
+            WireOperation::Broadcast(payload) => Self::Broadcast(payload),
         }
     }
 }
@@ -169,6 +171,7 @@ impl From<Outcome> for WireOutcome {
             Outcome::Reopened(arcs) => Self::Reopened(wire::Reopened { arcs: Encodes::of(arcs) }),
             Outcome::JobResults(it) => Self::JobResults(wire::JobResults { each: Encodes::of(it) }),
             Outcome::Standings(standings) => Self::Standings(wire::Standings { standings }),
+            Outcome::Answers(each) => Self::Answers(wire::Answers { each }),
             Outcome::Done => Self::Done(wire::Done {}),
         }
     }
@@ -193,6 +196,7 @@ impl From<WireOutcome> for Outcome {
             WireOutcome::Reopened(it) => Self::Reopened(it.arcs.plain()),
             WireOutcome::JobResults(it) => Self::JobResults(it.each.plain()),
             WireOutcome::Standings(it) => Self::Standings(it.standings),
+            WireOutcome::Answers(it) => Self::Answers(it.each),
             WireOutcome::Done(_) => Self::Done,
         }
     }

@@ -3,8 +3,8 @@
 use chordal_store::time_messages::EpochTag;
 
 use super::convert::Encodes;
-use super::generated::peer::Message;
 use super::generated::peer::message::Layer;
+use super::generated::peer::{Echo, Message, Spread};
 use super::generated::{ring, routing, store, time};
 
 /// What a [`Message`] says, as a plain type.
@@ -16,6 +16,10 @@ pub enum Body {
     Store(chordal_store::Message),
     /// For the atomic keys.
     Atomic(Box<chordal_atomic::Message>),
+    /// A broadcast.
+    Spread(Box<Spread>),
+    /// The answers to one.
+    Echo(Box<Echo>),
 }
 
 impl From<Body> for Message {
@@ -36,6 +40,8 @@ impl From<Body> for Message {
                 Layer::Time(Box::new(time::Message { kind: Some(Encodes::of(it)) }))
             }
             Body::Atomic(it) => Layer::Atomic(it),
+            Body::Spread(it) => Layer::Spread(it),
+            Body::Echo(it) => Layer::Echo(it),
         };
         Message { layer: Some(layer), ..Message::default() }
     }
@@ -50,6 +56,8 @@ impl Message {
             Layer::Store(it) => Body::Store(chordal_store::Message::Data(it.kind?.plain())),
             Layer::Time(it) => Body::Store(chordal_store::Message::Time(it.kind?.plain())),
             Layer::Atomic(it) => Body::Atomic(it),
+            Layer::Spread(it) => Body::Spread(it),
+            Layer::Echo(it) => Body::Echo(it),
         })
     }
 
@@ -77,7 +85,10 @@ impl Message {
 
     /// Whether it may have data, and so be large. Drivers keep it out of the way of pings.
     pub fn is_bulk(&self) -> bool {
-        matches!(self.layer, Some(Layer::Store(_) | Layer::Atomic(_)))
+        matches!(
+            self.layer,
+            Some(Layer::Store(_) | Layer::Atomic(_) | Layer::Spread(_) | Layer::Echo(_))
+        )
     }
 
     /// Tells a message that measures a round trip how long it waited for a connection, so that

@@ -2,17 +2,22 @@
 //! order. A command such as MGET, whose keys have several tags, is taken apart key by key.
 
 use std::ops::Range;
+use std::pin::pin;
 
 use bytes::{Buf, Bytes};
-use chordal::serving::{Job, MAX_BATCH, position_of, run_alone, run_together};
-use chordal::{Handle, MAX_KEY_BYTES};
+use chordal::Handle;
+use chordal::serving::{Job, MAX_BATCH, position_for, run_alone, run_together};
 use chordal_commands::number;
 use chordal_commands::redis::reply::{Answer, Reply, error};
-use chordal_commands::redis::{Command, Merge, Program, take_reply};
+use chordal_commands::redis::{Command, Merge, Program, Replies};
 use chordal_commands::transaction::DATABASE;
 use foldhash::{HashMap, HashMapExt};
+use futures_util::FutureExt;
 
+use super::notices::Publication;
 use super::room::Room;
+use super::session::Session;
+use super::subscriptions;
 
 /// What a command takes in a program, beyond its words.
 const FRAMING_BYTES: usize = 32;
@@ -26,8 +31,12 @@ pub struct Wave<'a, W> {
     commands: Vec<Answer<Range<usize>>>,
     drafts: Vec<Draft>,
     by_position: HashMap<u64, usize>,
-    /// For each draft, the replies that have not been taken. There are none if they would have been too large.
-    results: Vec<Answer<Option<Bytes>>>,
+    /// For each draft, the replies that have not been taken. There are none if it has done nothing, since it
+    /// was too large, or one of several commands was a script that had to be stopped.
+    results: Vec<Answer<Option<Replies>>>,
+    has_scripts: bool,
+    /// What those have published.
+    publications: Vec<Vec<Bytes>>,
 }
 
 /// A command, or that command for one of its keys.
@@ -58,6 +67,8 @@ impl<'a, W: AsRef<[u8]>> Wave<'a, W> {
             drafts: Vec::with_capacity(count),
             by_position: HashMap::with_capacity(count),
             results: Vec::new(),
+            has_scripts: false,
+            publications: Vec::new(),
         };
         for (command, args) in commands {
             let first = wave.parts.len();
@@ -77,7 +88,7 @@ impl<'a, W: AsRef<[u8]>> Wave<'a, W> {
 
     /// About what the replies that are at hand will take.
     pub fn result_bytes(&self) -> usize {
-        self.results.iter().flatten().flatten().map(Bytes::len).sum::<usize>().min(64 << 10)
+        self.results.iter().flatten().flatten().map(|it| it.0.len()).sum::<usize>().min(64 << 10)
     }
 
     /// Why the first command that cannot run is refused.
@@ -86,37 +97,61 @@ impl<'a, W: AsRef<[u8]>> Wave<'a, W> {
     }
 
     /// Runs the jobs side by side. One whose replies would be too large waits for [`Self::reply`].
-    pub async fn run(&mut self, ring: &Handle) -> Result<(), Reply> {
-        let (mut jobs, room) = (self.drafts.drain(..).map(Draft::into_job), Room::for_one_reply());
+    pub async fn run(&mut self, ring: &Handle) {
+        let mut jobs = std::mem::take(&mut self.drafts).into_iter().map(Draft::into_job);
+        let room = Room::for_one_reply();
         while jobs.len() > 0 {
-            let results = run_together(ring, jobs.by_ref().take(MAX_BATCH).collect()).await;
-            self.results.extend(results.into_iter().map(|result| match result? {
-                Some(replies) => room.take(&replies).map(|()| Some(replies)),
-                None => Ok(None),
-            }));
+            for result in run_together(ring, jobs.by_ref().take(MAX_BATCH).collect()).await {
+                let result = match result {
+                    Ok(Some(replies)) => self.take(&room, replies).map(Some),
+                    Ok(None) => Ok(None),
+                    Err(failure) => Err(failure.into()),
+                };
+                let is_alone = self.parts.len() == 1;
+                self.results.push(result.map(|it| it.filter(|it| is_alone || !it.is_abort())));
+            }
         }
-        Ok(())
     }
 
-    /// Like [`Self::run`], but each tag's commands take effect together or not at all.
-    pub async fn run_whole(&mut self, ring: &Handle) -> Result<(), Reply> {
+    /// The same, unless they write and their client has given up.
+    pub async fn run_for(&mut self, session: &Session) -> Answer<()> {
+        let (ring, has_writes) = (session.ring()?, self.has_writes());
+        session.presence.admit(has_writes).await?;
+        let running = pin!(self.run(ring).map(Ok));
+        if has_writes { session.presence.attend(running).await } else { running.await }
+    }
+
+    /// Like [`Self::run`], but each tag's commands take effect together or not at all. Returns the one
+    /// reply for all, if they have been aborted.
+    pub async fn run_whole(&mut self, ring: &Handle) -> Answer<Option<Reply>> {
         let may_be_partial = self.has_writes() && !self.has_one_tag();
         let (jobs, room) =
             (Vec::from_iter(self.drafts.drain(..).map(Draft::into_job)), Room::for_one_reply());
         let running = async {
             for jobs in jobs.chunks(MAX_BATCH) {
                 for (result, job) in run_together(ring, jobs.to_vec()).await.into_iter().zip(jobs) {
-                    let replies = match result? {
-                        Some(replies) => replies,
-                        None => run_alone(ring, job.clone()).await?,
+                    let mut replies = match result? {
+                        Some(replies) => self.take(&room, replies)?,
+                        None => self.take(&room, run_alone(ring, job.clone()).await?)?,
                     };
-                    room.take(&replies)?;
+                    if replies.is_abort() {
+                        return next_reply(&mut replies).map(Some);
+                    }
                     self.results.push(Ok(Some(replies)));
                 }
             }
-            Ok(())
+            Ok(None)
         };
         running.await.map_err(|failure| if may_be_partial { partly_done(failure) } else { failure })
+    }
+
+    /// Sends what its scripts have published so far. Like any message, those may be lost.
+    pub async fn publish(&mut self, ring: &Handle) {
+        let all = std::mem::take(&mut self.publications);
+        if !all.is_empty() {
+            let all = all.iter().filter_map(|words| Publication::of(words)).collect();
+            _ = Box::pin(subscriptions::publish(ring, all)).await;
+        }
     }
 
     /// The reply to the command in this place, if it is at hand. They must be taken in order.
@@ -134,9 +169,12 @@ impl<'a, W: AsRef<[u8]>> Wave<'a, W> {
 
     /// The same for any command. If its job has done nothing for lack of room, it now runs alone.
     pub async fn reply(&mut self, ring: &Handle, place: usize) -> Answer {
-        let (parts, room) = (&self.parts[self.commands[place].clone()?], Room::for_one_reply());
+        let (places, room) = (self.commands[place].clone()?, Room::for_one_reply());
         let mut retries = HashMap::<usize, Draft>::new();
-        for part in parts.iter().filter(|it| matches!(self.results[it.draft], Ok(None))) {
+        for part in self.parts[places.clone()]
+            .iter()
+            .filter(|it| matches!(self.results[it.draft], Ok(None)))
+        {
             retries
                 .entry(part.draft)
                 .or_insert_with(|| self.draft_for(part.command, part.args))
@@ -148,8 +186,9 @@ impl<'a, W: AsRef<[u8]>> Wave<'a, W> {
                 break;
             }
             let replies = run_alone(ring, draft.into_job()).await.map_err(Reply::from);
-            retried.insert(index, replies.and_then(|it| room.take(&it).map(|()| Some(it))));
+            retried.insert(index, replies.and_then(|it| self.take(&room, it).map(Some)));
         }
+        let parts = &self.parts[places];
         let replies = parts.iter().map(|part| {
             match retried.get_mut(&part.draft).unwrap_or(&mut self.results[part.draft]) {
                 Ok(replies) => next_reply(replies.get_or_insert_default()),
@@ -159,10 +198,17 @@ impl<'a, W: AsRef<[u8]>> Wave<'a, W> {
         merge(parts[0].command, replies.collect())
     }
 
-    fn add(&mut self, command: &'static Command, args: &'a [W]) -> Answer<()> {
-        if command.keys.of(args).any(|key| key.as_ref().len() > MAX_KEY_BYTES) {
-            return Err(error(format_args!("the key is over the limit of {MAX_KEY_BYTES} bytes")));
+    fn take(&mut self, room: &Room, result: Bytes) -> Answer<Replies> {
+        let replies = Replies(result);
+        if self.has_scripts {
+            self.publications.extend(replies.publications());
         }
+        room.take(&replies.0).map(|()| replies)
+    }
+
+    fn add(&mut self, command: &'static Command, args: &'a [W]) -> Answer<()> {
+        command.check_keys(args)?;
+        self.has_scripts |= command.is_script();
         let mut tags = command.keys.of(args).map(|key| chordal_commands::tag_of(key.as_ref()));
         let first = tags.next();
         if self.database != DATABASE || tags.all(|tag| Some(tag) == first) {
@@ -195,9 +241,8 @@ impl<'a, W: AsRef<[u8]>> Wave<'a, W> {
         let bytes = FRAMING_BYTES
             + command.name.len()
             + args.iter().map(|it| it.as_ref().len()).sum::<usize>();
-        let position = position_of(self.database, args.first().map_or(&[], AsRef::as_ref));
         Draft {
-            position,
+            position: position_for(self.database, command, args),
             program: Program::new(self.database, self.is_resp3, bytes),
             is_write: false,
         }
@@ -207,7 +252,7 @@ impl<'a, W: AsRef<[u8]>> Wave<'a, W> {
 impl Draft {
     fn push(&mut self, part: &Part<impl AsRef<[u8]>>) {
         self.program.push(part.command.name, part.args);
-        self.is_write |= part.command.is_write;
+        self.is_write |= part.command.is_write();
     }
 
     fn into_job(self) -> Job {
@@ -215,12 +260,23 @@ impl Draft {
     }
 }
 
+/// Runs a command by itself.
+pub async fn run_one(session: &Session, command: &'static Command, args: &[Bytes]) -> Answer {
+    let ring = session.ring()?;
+    let mut wave = Wave::new(session.database, session.is_resp3, [(command, args)].into_iter());
+    wave.run_for(session).await?;
+    let reply = wave.reply(ring, 0).await;
+    wave.publish(ring).await;
+    reply
+}
+
 pub fn across_tags() -> Reply {
     Reply::Error("CROSSSLOT Keys in request don't have one {tag}; give them one, or use database 2; nothing was done".into())
 }
 
-fn next_reply(replies: &mut Bytes) -> Answer {
-    take_reply(replies)
+fn next_reply(replies: &mut Replies) -> Answer {
+    replies
+        .next()
         .map(Reply::Encoded)
         .ok_or_else(|| error("the key's leader has answered another question"))
 }
@@ -229,7 +285,7 @@ fn next_reply(replies: &mut Bytes) -> Answer {
 fn merge(command: &Command, mut replies: Vec<Answer>) -> Answer {
     let has_failed = |answer: &Answer| answer.as_ref().map_or(true, Reply::is_error);
     if let Some(place) = replies.iter().position(has_failed) {
-        let is_partly_done = command.is_write && replies.len() > 1;
+        let is_partly_done = command.is_write() && replies.len() > 1;
         let (Ok(failure) | Err(failure)) = replies.swap_remove(place);
         return Err(if is_partly_done { partly_done(failure) } else { failure });
     }

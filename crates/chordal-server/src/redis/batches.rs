@@ -1,5 +1,7 @@
 //! The GETs of a wave go to the node in one call, and so do its SETs.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use chordal::serving::{Setting, get_briefly, set_all};
 use chordal_commands::redis::reply::{Answer, OK, Reply};
@@ -31,7 +33,8 @@ pub fn of_gets<'a>(reads: &mut Vec<Slot<'a>>) -> Batch<'a, Bytes> {
 pub fn of_sets<'a>(writes: &mut Vec<Slot<'a>>) -> Batch<'a, Setting> {
     Batch::take(writes, |name, args| match (name, args) {
         ("set", [key, value, options @ ..]) => {
-            Some(Setting::new(key.clone(), value.clone(), set_lifetime(options).ok()?))
+            let ttl = set_lifetime(options).ok().filter(|it| *it != Some(Duration::ZERO))?;
+            Some(Setting::new(key.clone(), value.clone(), ttl))
         }
         _ => None,
     })

@@ -1,24 +1,30 @@
 //! The commands about keys and values. There is one type, the set, and a string is a set of one.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::pin::pin;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
 use chordal::serving::{Brief, Presence};
 use chordal::{Handle, TimeToLive};
-use chordal_commands::number;
-use chordal_commands::redis::reply::{Answer, OK, Reply, count, error, integer, syntax_error};
+use chordal_commands::redis::glob::{self, Glob};
+use chordal_commands::redis::reply::{
+    Answer, OK, Reply, count, error, integer, syntax_error, unknown_subcommand, wrong_type,
+};
+use chordal_commands::redis::{self, ScanOptions};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::glob::{self, Glob};
 use super::room::Room;
 use super::session::Session;
 use super::table::needs_atomicity;
+use super::{algebra, databases};
 use crate::cursor::{CURSOR_BITS, page_of_keys};
 
 const KEYS_AT_ONCE: usize = 16;
 /// The ring is read a page at a time anyway, so a smaller COUNT would only waste most of it.
 const MIN_SCAN_COUNT: usize = 1000;
+/// About what a key and each of its values take in their rows, beyond their own bytes.
+const ROW_BYTES: usize = 32;
 
 /// `args` are as many as the command's arity says.
 pub async fn run(session: &Session, room: &Room, name: &str, args: &[Bytes]) -> Answer {
@@ -53,12 +59,19 @@ async fn run_other(
             Reply::Array(are_members(ring, key, members).await?.into_iter().map(count).collect())
         }
         ("sscan", [key, cursor, options @ ..]) => {
-            let Scan { cursor, pattern, .. } = Scan::parse(cursor, options)?;
+            let (cursor, ScanOptions { pattern, .. }) = parse_scan(cursor, options)?;
             let (entries, next) = ring.page_of_values(key, cursor).await?;
             let members: Vec<_> = entries.into_iter().map(|it| Ok(it.value)).collect();
-            scanned(next, gather(stream::iter(members), &pattern, room).await?)
+            scanned(next, gather(stream::iter(members), pattern, room).await?)
         }
 
+        ("sinter" | "sunion" | "sdiff", keys) => algebra::listed(ring, room, name, keys).await?,
+        ("sintercard", _) => algebra::sintercard(ring, room, args).await?,
+
+        ("strlen", [key]) => match &ring.get_at_most(key, 2).await?[..] {
+            [_, _, ..] => wrong_type(),
+            one => count(one.first().map_or(0, Bytes::len)),
+        },
         ("mget", keys) => {
             let reads = each(keys.to_vec(), |key| async move {
                 only_value(room, ring.get_at_most(key, 2).await?)
@@ -90,72 +103,79 @@ async fn run_other(
             });
             count(deletes.try_fold(0, async |sum, receipt| Ok(sum + receipt.changed.min(1))).await?)
         }
-        ("exists", keys) => {
+        ("exists" | "touch", keys) => {
             let checks = each(keys.to_vec(), |key| ring.exists(key));
             count(checks.try_fold(0, async |sum, is_there| Ok(sum + u64::from(is_there))).await?)
         }
         ("type", [key]) => Reply::Status(if ring.exists(key).await? { "set" } else { "none" }),
-        ("expire" | "pexpire", [key, time]) => {
-            let unit_ms = if name == "expire" { 1000 } else { 1 };
-            match integer(time)? {
-                ..=0 => count(ring.delete(key).await?.changed.min(1)),
-                _ => count(ring.expire(key, lifetime(name, time, unit_ms)?).await?.min(1)),
+        ("expire" | "pexpire" | "expireat" | "pexpireat", [key, time]) => {
+            let unit_ms = if name.starts_with('p') { 1 } else { 1000 };
+            let ttl =
+                if integer(time)? > 0 { lifetime(name, time, unit_ms)? } else { Duration::ZERO };
+            match if name.ends_with("at") { ttl.saturating_sub(since_epoch()) } else { ttl } {
+                Duration::ZERO => count(ring.delete(key).await?.changed.min(1)),
+                ttl => count(ring.expire(key, ttl).await?.min(1)),
             }
         }
-        ("expire" | "pexpire", _) => needs_atomicity("a condition on EXPIRE"),
+        ("expire" | "pexpire" | "expireat" | "pexpireat", _) => {
+            needs_atomicity("a condition on EXPIRE")
+        }
         ("persist", [key]) => count(ring.persist(key).await?.min(1)),
-        ("ttl", [key]) => time_left(ring, key, 1000).await?,
-        ("pttl", [key]) => time_left(ring, key, 1).await?,
+        ("ttl" | "pttl" | "expiretime" | "pexpiretime", [key]) => {
+            time_left(ring, key, name).await?
+        }
+        ("memory", [usage, key, ..]) if usage.eq_ignore_ascii_case(b"usage") => {
+            let add = async |sum, it: chordal::Entry| Ok(sum + ROW_BYTES + it.value.len());
+            match ring.values(key.clone()).try_fold(0, add).await? {
+                0 => Reply::Nil,
+                bytes => count(ROW_BYTES + key.len() + bytes),
+            }
+        }
+        ("memory", [subcommand, ..]) => unknown_subcommand(name, subcommand),
 
-        ("dbsize", []) => count(ring.keys("").try_fold(0u64, async |sum, _| Ok(sum + 1)).await?),
+        ("flushdb", _) => {
+            databases::check_flush(args)?;
+            presence.admit(true).await?;
+            flush(ring, presence).await?
+        }
+        ("dbsize", []) => count(databases::tally(ring, 0).await?[0]),
         ("keys", [pattern]) => {
             Reply::Array(gather(ring.keys(glob::prefix(pattern).to_vec()), pattern, room).await?)
         }
         ("scan", [cursor, options @ ..]) => {
-            let Scan { cursor, pattern, count, wants_sets } = Scan::parse(cursor, options)?;
-            let (keys, next) = page_of_keys(ring, glob::prefix(&pattern), cursor, count).await?;
-            scanned(
-                next,
-                gather(
-                    stream::iter(keys.into_iter().filter(|_| wants_sets).map(Ok)),
-                    &pattern,
-                    room,
-                )
-                .await?,
-            )
+            let (cursor, ScanOptions { pattern, count, kind }) = parse_scan(cursor, options)?;
+            let count = (count as usize).clamp(MIN_SCAN_COUNT, 10_000);
+            let (keys, next) = page_of_keys(ring, glob::prefix(pattern), cursor, count).await?;
+            let keys = each(keys, |key| of_type(ring, key, kind)).try_filter_map(async |it| Ok(it));
+            scanned(next, gather(pin!(keys), pattern, room).await?)
         }
         _ => syntax_error(),
     })
 }
 
-struct Scan {
-    cursor: u64,
-    pattern: Bytes,
-    count: usize,
-    wants_sets: bool,
+/// Deletes every key that is there throughout.
+pub async fn flush(ring: &Handle, presence: &Presence) -> Answer {
+    let deletes = ring.keys("").map_ok(|key| if_awaited(presence, ring.delete(key)));
+    deletes.try_buffer_unordered(16 * KEYS_AT_ONCE).try_for_each(async |_| Ok(())).await?;
+    Ok(OK)
 }
 
-impl Scan {
-    fn parse(cursor: &[u8], options: &[Bytes]) -> Result<Scan, Reply> {
-        let cursor = number(cursor)
-            .and_then(|it| u64::try_from(it).ok())
-            .filter(|it| it >> CURSOR_BITS == 0);
-        let cursor = cursor.ok_or_else(|| error("invalid cursor"))?;
-        let mut scan =
-            Scan { cursor, pattern: "*".into(), count: MIN_SCAN_COUNT, wants_sets: true };
-        let (pairs, []) = options.as_chunks() else { return Err(syntax_error()) };
-        for [name, value] in pairs {
-            match &name.to_ascii_lowercase()[..] {
-                b"match" => scan.pattern = value.clone(),
-                b"count" if integer(value)? > 0 => {
-                    scan.count = (integer(value)? as usize).clamp(MIN_SCAN_COUNT, 10_000)
-                }
-                b"type" => scan.wants_sets = value.eq_ignore_ascii_case(b"set"),
-                _ => return Err(syntax_error()),
-            }
-        }
-        Ok(scan)
-    }
+/// The key, if it is of this type. Each is a set, and one with a single value is a string too.
+async fn of_type(
+    ring: &Handle,
+    key: Bytes,
+    kind: Option<&[u8]>,
+) -> Result<Option<Bytes>, chordal::Error> {
+    let is_it = match kind {
+        Some(kind) if kind.eq_ignore_ascii_case(b"string") => ring.count(&key).await? == 1,
+        _ => kind.is_none_or(|it| it.eq_ignore_ascii_case(b"set")),
+    };
+    Ok(is_it.then_some(key))
+}
+
+fn parse_scan<'a>(cursor: &[u8], options: &'a [Bytes]) -> Answer<(u64, ScanOptions<'a>)> {
+    let cursor = Some(redis::cursor(cursor)?).filter(|it| it >> CURSOR_BITS == 0);
+    Ok((cursor.ok_or_else(|| error("invalid cursor"))?, ScanOptions::parse(options, true)?))
 }
 
 fn scanned(cursor: u64, items: Vec<Reply>) -> Reply {
@@ -223,10 +243,14 @@ fn only_value(room: &Room, mut values: Vec<Bytes>) -> Result<Option<Reply>, Repl
 }
 
 async fn set(ring: &Handle, key: &Bytes, value: &Bytes, ttl: Option<Duration>) -> Answer {
-    ttl.into_iter().fold(ring.set(key, value), chordal::Insert::expires_in).await?;
+    match ttl {
+        Some(Duration::ZERO) => ring.delete(key).await?,
+        _ => ttl.into_iter().fold(ring.set(key, value), chordal::Insert::expires_in).await?,
+    };
     Ok(OK)
 }
 
+/// It is zero if its time has passed.
 pub fn set_lifetime(options: &[Bytes]) -> Result<Option<Duration>, Reply> {
     let mut conditions = ["NX", "XX", "GET", "KEEPTTL"].into_iter();
     if let Some(name) =
@@ -234,21 +258,32 @@ pub fn set_lifetime(options: &[Bytes]) -> Result<Option<Duration>, Reply> {
     {
         return Err(needs_atomicity(&format!("SET {name}")));
     }
-    match options {
-        [] => Ok(None),
-        [unit, time] if unit.eq_ignore_ascii_case(b"ex") => lifetime("set", time, 1000).map(Some),
-        [unit, time] if unit.eq_ignore_ascii_case(b"px") => lifetime("set", time, 1).map(Some),
-        _ => Err(syntax_error()),
-    }
+    let [unit, time] = options else {
+        return if options.is_empty() { Ok(None) } else { Err(syntax_error()) };
+    };
+    let (unit_ms, start) = match &unit.to_ascii_lowercase()[..] {
+        b"ex" => (1000, Duration::ZERO),
+        b"px" => (1, Duration::ZERO),
+        b"exat" => (1000, since_epoch()),
+        b"pxat" => (1, since_epoch()),
+        _ => return Err(syntax_error()),
+    };
+    Ok(Some(lifetime("set", time, unit_ms)?.saturating_sub(start)))
 }
 
-/// Until the last value expires: -1 if one never does, and -2 if there is none.
-async fn time_left(ring: &Handle, key: &Bytes, unit_ms: u128) -> Answer {
+/// When the last value expires: -1 if one never does, and -2 if there is none.
+async fn time_left(ring: &Handle, key: &Bytes, command: &str) -> Answer {
+    let unit_ms = if command.starts_with('p') { 1 } else { 1000 };
+    let start = if command.ends_with("time") { since_epoch() } else { Duration::ZERO };
     Ok(match ring.time_to_live(key).await? {
         TimeToLive::Absent => Reply::Integer(-2),
         TimeToLive::Permanent => Reply::Integer(-1),
-        TimeToLive::Limited(left) => count((left.as_millis() + unit_ms / 2) / unit_ms),
+        TimeToLive::Limited(left) => count(((start + left).as_millis() + unit_ms / 2) / unit_ms),
     })
+}
+
+fn since_epoch() -> Duration {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
 }
 
 fn lifetime(command: &str, digits: &[u8], unit_ms: u64) -> Result<Duration, Reply> {
@@ -258,8 +293,4 @@ fn lifetime(command: &str, digits: &[u8], unit_ms: u64) -> Result<Duration, Repl
         .and_then(|it| it.checked_mul(unit_ms));
     ms.map(Duration::from_millis)
         .ok_or_else(|| error(format_args!("invalid expire time in '{command}' command")))
-}
-
-fn wrong_type() -> Reply {
-    Reply::Error("WRONGTYPE Operation against a key holding the wrong kind of value".into())
 }

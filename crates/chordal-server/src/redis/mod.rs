@@ -1,22 +1,43 @@
-//! The Redis front.
+//! The Redis front. `pipeline` hands each command to its module:
+//!
+//! | Modules | Serve |
+//! |---|---|
+//! | `data`, `algebra`, `batches`, `plain` | the sets, in database 0 |
+//! | `atomic`, `multi` and `block`, `blocking` and `lines`, `scripts` | atomic keys, whose commands are in `chordal-commands` |
+//! | `databases`, `census` | what is about all the keys of a database |
+//! | `subscriptions`, `hub`, `notices` | publish and subscribe |
+//! | `connection`, `clients`, `info`, `sentinel` | what is about a connection, or the node |
 
+mod algebra;
 mod atomic;
 mod batches;
+mod block;
+mod blocking;
+mod census;
+mod clients;
+mod connection;
 mod data;
+mod databases;
 mod encoded;
-mod glob;
+mod hub;
+mod info;
+mod lines;
 mod multi;
+mod notices;
 mod outbox;
 mod parser;
 mod pipeline;
 mod plain;
+mod port;
 mod room;
+mod scripts;
+mod sentinel;
 mod session;
+mod subscriptions;
 mod table;
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::BytesMut;
@@ -28,6 +49,7 @@ use self::encoded::Encoded;
 use self::outbox::Outbox;
 use self::parser::Parser;
 use self::plain::Rest;
+use self::port::Port;
 use self::session::Session;
 use crate::front::Front;
 use crate::listener::{Connection, Listener, STALL_TIME};
@@ -42,15 +64,22 @@ const READ_BYTES: usize = 16 << 10;
 const OWN_BYTES: usize = 256 << 10;
 
 pub(super) async fn serve(listener: Listener, front: Arc<Front>) {
-    let (shared, last_id) = (Arc::new(Semaphore::new(SHARED_BYTES)), Arc::new(AtomicU64::new(1)));
+    let (shared, port) =
+        (Arc::new(Semaphore::new(SHARED_BYTES)), Arc::new(Port::new(listener.address)));
+    let hearing = Arc::downgrade(&port);
     let served = front.clone();
-    let serve = move |connection| {
-        converse(connection, served.clone(), last_id.fetch_add(1, Relaxed), shared.clone())
-    };
-    listener.run(&front, serve).await;
+    let serve =
+        move |connection| converse(connection, served.clone(), port.clone(), shared.clone());
+    let listen = async { chordal::serving::listen(front.handle.wait().await, hearing) };
+    tokio::join!(biased; listen, listener.run(&front, serve));
 }
 
-async fn converse(connection: Connection, front: Arc<Front>, id: u64, shared: Arc<Semaphore>) {
+async fn converse(
+    connection: Connection,
+    front: Arc<Front>,
+    port: Arc<Port>,
+    shared: Arc<Semaphore>,
+) {
     let Connection { mut stream, presence, is_spare } = connection;
     if is_spare {
         _ = stream.write_all(b"-ERR max number of clients reached\r\n").await;
@@ -59,12 +88,19 @@ async fn converse(connection: Connection, front: Arc<Front>, id: u64, shared: Ar
     }
     let (mut reader, writer) = tokio::io::split(stream);
     let (outbox, sending) = outbox::open(writer, shared.clone());
+    let session = Session::new(front, port, presence);
+    let client = session.client.clone();
     let answering = async {
-        let result = answer(&mut reader, Session::new(front, id, presence), outbox, &shared).await;
+        let result = answer(&mut reader, session, outbox, &shared).await;
         result.inspect_err(|error| tracing::debug!("closed a Redis connection: {error}")).ok();
         Ok(())
     };
-    if tokio::try_join!(answering, sending).is_ok() {
+    let has_ended_well = tokio::select! {
+        biased;
+        ending = async { tokio::try_join!(answering, sending) } => ending.is_ok(),
+        () = client.killed.notified() => false,
+    };
+    if has_ended_well {
         // Closing with input unread would reset the connection, and the last reply might be lost.
         _ = timeout(Duration::from_secs(1), tokio::io::copy(&mut reader, &mut tokio::io::sink()))
             .await;
@@ -93,12 +129,12 @@ async fn answer(
         let commands = std::iter::from_fn(|| {
             parser.next(&mut input, limit).map_err(|why| parsed = Err(why)).ok()?
         });
-        let commands: Vec<_> =
+        let mut commands: Vec<_> =
             commands.take(if rest == Rest::Other { at_once } else { 0 }).collect();
         let has_run = !commands.is_empty();
         if has_run {
             // A future is as large as all that it may await, and most connections need only the short cut.
-            Box::pin(pipeline::run(&mut session, &commands, &outbox)).await?;
+            Box::pin(pipeline::run(&mut session, &mut commands, &outbox)).await?;
         }
         drop(commands);
         match parsed {
@@ -123,6 +159,7 @@ async fn answer(
         let may_idle = input.is_empty() && !parser.is_midway() && session.is_authorised;
         let mut limited = (&mut *reader).take(OWN_BYTES as u64);
         let reading = limited.read_buf(&mut input);
+        let reading = session.subscriptions.deliver_during(reading, session.is_resp3, &outbox);
         match if may_idle { Ok(reading.await) } else { timeout(STALL_TIME, reading).await } {
             Ok(read) if *read.as_ref().unwrap_or(&0) == 0 => return read.map(drop),
             Ok(_) => {}

@@ -3,7 +3,7 @@
 
 use std::io;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use futures_util::FutureExt;
 use tokio::io::{AsyncWriteExt, BufWriter, WriteHalf};
@@ -11,6 +11,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use super::encoded::Encoded;
 use crate::listener::Stream;
+use crate::locks::lock;
 
 /// Every connection has this much to itself, and may borrow this much of what all share.
 const OWN_BYTES: u32 = 256 << 10;
@@ -65,10 +66,6 @@ pub fn open(
     (outbox, sending)
 }
 
-fn lock(line: &Mutex<Line>) -> MutexGuard<'_, Line> {
-    line.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Outbox {
     /// Like [`Self::send`], but writes what the socket takes at once, if nothing is ahead of it.
     pub async fn send_at_once(&self, mut bytes: Encoded) -> io::Result<()> {
@@ -109,6 +106,12 @@ impl Outbox {
             return Err(io::ErrorKind::OutOfMemory.into());
         };
         self.queue((bytes, room))
+    }
+
+    /// Like [`Self::send`], but borrows nothing. It is for what has waited in memory anyway.
+    pub async fn send_in_own_room(&self, bytes: Encoded) -> io::Result<()> {
+        let size = (bytes.len() + OVERHEAD_BYTES).min(OWN_BYTES as usize) as u32;
+        self.queue((bytes, [self.own.clone().acquire_many_owned(size).await.ok(), None]))
     }
 
     fn queue(&self, unsent: Unsent) -> io::Result<()> {

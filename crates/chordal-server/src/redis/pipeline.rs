@@ -7,53 +7,73 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use chordal_commands::redis::Command;
-use chordal_commands::redis::reply::Answer;
+use chordal_commands::redis::reply::{Answer, Reply};
+use chordal_commands::redis::{self, Command, Keys};
 use foldhash::{HashMap, HashMapExt};
 use futures_util::FutureExt;
 use futures_util::future::{join, join_all, poll_fn};
 
 use super::batches::{self, Slot};
+use super::block::Block;
 use super::encoded::{Encoded, copied_bytes};
+use super::notices::Publication;
 use super::outbox::Outbox;
 use super::room::Room;
 use super::session::Session;
-use super::table::{Effect, Spec};
-use super::{atomic, data};
+use super::table::{Admitted, Effect, Spec};
+use super::{atomic, blocking, data, databases, subscriptions};
 
 const MAX_WAVE: usize = 256;
 /// Once the replies of a wave come to this, its unfinished reads are given up, and done one by one.
 const WAVE_BYTES: usize = 8 << 20;
+const PUBLISHED_BYTES: usize = 1 << 20;
 
 type Words = Vec<Bytes>;
 /// Commands that can all run at once.
 type Wave<'a> = Vec<(&'static Spec, &'a [Bytes])>;
 
-pub async fn run(session: &mut Session, mut commands: &[Words], outbox: &Outbox) -> io::Result<()> {
-    while let Some(words) = commands.first().filter(|_| !session.has_quit) {
-        let atomic = first_atomic_wave(session, commands);
-        if !atomic.is_empty() {
-            commands = &commands[atomic.len()..];
-            outbox.send(run_atomic(session, &atomic, outbox).await?).await?;
-            continue;
-        }
-        let wave = first_wave(session, commands);
-        commands = &commands[wave.len().max(1)..];
-        if wave.is_empty() {
-            Box::pin(run_alone(session, words, outbox)).await?;
-        } else {
-            run_wave(session, &wave, outbox).await?;
-        }
+pub async fn run(
+    session: &mut Session,
+    mut commands: &mut [Words],
+    outbox: &Outbox,
+) -> io::Result<()> {
+    while !commands.is_empty() && !session.has_quit {
+        let count = if session.takes_data_commands() { commands.len().min(MAX_WAVE) } else { 0 };
+        let taken = match run_together(session, &mut commands[..count], outbox).await? {
+            0 => Box::pin(run_alone(session, &mut commands[0], outbox)).await.map(|()| 1)?,
+            taken => taken,
+        };
+        commands = &mut commands[taken..];
     }
     Ok(())
 }
 
+/// Runs as many of the first commands as can go together, and returns their number.
+async fn run_together(
+    session: &mut Session,
+    commands: &mut [Words],
+    outbox: &Outbox,
+) -> io::Result<usize> {
+    let atomic = first_atomic_wave(session, commands);
+    if !atomic.is_empty() {
+        return outbox
+            .send_at_once(run_atomic(session, &atomic, outbox).await?)
+            .await
+            .map(|()| atomic.len());
+    }
+    let wave = first_wave(session, commands);
+    if !wave.is_empty() {
+        return run_wave(session, &wave, outbox).await.map(|()| wave.len());
+    }
+    Box::pin(run_publications(session, commands, outbox)).await
+}
+
 fn first_wave<'a>(session: &Session, commands: &'a [Words]) -> Wave<'a> {
-    let commands = &commands[..commands.len().min(MAX_WAVE)];
     let mut wave = Wave::with_capacity(commands.len());
     let mut is_written = HashMap::<&[u8], bool>::with_capacity(commands.len());
     for words in commands {
-        let Ok(spec @ Spec { effect: Effect::Reads | Effect::Writes, .. }) = session.admit(words)
+        let Ok(Admitted::Other(spec @ Spec { effect: Effect::Reads | Effect::Writes, .. })) =
+            session.admit(words)
         else {
             break;
         };
@@ -69,14 +89,47 @@ fn first_wave<'a>(session: &Session, commands: &'a [Words]) -> Wave<'a> {
 
 fn first_atomic_wave<'a>(
     session: &Session,
-    commands: &'a [Words],
+    commands: &'a mut [Words],
 ) -> Vec<(&'static Command, &'a [Bytes])> {
-    let admit = |words: &'a Words| Some((session.admit_atomic(words)?.ok()?, &words[1..]));
-    commands
-        .iter()
-        .take(if session.block.is_some() { 0 } else { MAX_WAVE })
-        .map_while(admit)
-        .collect()
+    let admit = |words: &'a mut Words| {
+        let command = match session.admit(words).ok()? {
+            Admitted::Atomic(command) if command.is_script() => {
+                session.port.scripts.resolve(command, words)?
+            }
+            Admitted::Atomic(command)
+                if command.effect != redis::Effect::Blocks && command.keys != Keys::Every =>
+            {
+                command
+            }
+            _ => return None,
+        };
+        Some((command, &words[1..]))
+    };
+    commands.iter_mut().take_while(|_| session.database > 0).map_while(admit).collect()
+}
+
+/// PUBLISHes in a row are one broadcast.
+async fn run_publications(
+    session: &mut Session,
+    commands: &[Words],
+    outbox: &Outbox,
+) -> io::Result<usize> {
+    let (started, mut bytes) = (Instant::now(), 0);
+    let is_next = |words: &&Words| {
+        bytes += words.iter().map(Bytes::len).sum::<usize>();
+        bytes < PUBLISHED_BYTES && session.admit(words).is_ok_and(|it| it.name() == "publish")
+    };
+    let publications =
+        Vec::from_iter(commands.iter().take_while(is_next).filter_map(|it| Publication::of(it)));
+    let (taken @ 2.., Ok(ring)) = (publications.len(), session.ring()) else { return Ok(0) };
+    let (counts, mut replies) =
+        (subscriptions::publish(ring, publications).await, Encoded::default());
+    for place in 0..taken {
+        let answer = counts.as_ref().map(|it| Reply::Integer(it[place])).map_err(Reply::clone);
+        conclude(session, "publish", started.elapsed(), answer, &mut replies);
+    }
+    session.note("publish", started);
+    outbox.send(replies).await.map(|()| taken)
 }
 
 /// Returns the last of the replies, which it has not sent.
@@ -87,13 +140,11 @@ pub async fn run_atomic<W: AsRef<[u8]>>(
 ) -> io::Result<Encoded> {
     let started = Instant::now();
     let mut wave = atomic::Wave::new(session.database, session.is_resp3, commands.iter().copied());
-    let running = async {
-        session.presence.admit(wave.has_writes()).await?;
-        let (has_writes, running) = (wave.has_writes(), pin!(wave.run(session.ring()?)));
-        if has_writes { session.presence.attend(running).await } else { running.await }
-    };
-    let (ran, time, mut replies) =
-        (running.await, started.elapsed(), Encoded::with_capacity(wave.result_bytes()));
+    let (ran, time, mut replies) = (
+        wave.run_for(session).await,
+        started.elapsed(),
+        Encoded::with_capacity(wave.result_bytes()),
+    );
     for (place, (command, _)) in commands.iter().enumerate() {
         let answer = match (&ran, session.ring()) {
             (Ok(()), Ok(_)) if let Some(answer) = wave.reply_at_hand(place) => answer,
@@ -106,10 +157,14 @@ pub async fn run_atomic<W: AsRef<[u8]>>(
             outbox.send(std::mem::take(&mut replies)).await?;
         }
     }
+    if let (Ok(ring), Some((last, _))) = (session.ring(), commands.last()) {
+        wave.publish(ring).await;
+        session.note(last.name, started);
+    }
     Ok(replies)
 }
 
-async fn run_alone(session: &mut Session, words: &[Bytes], outbox: &Outbox) -> io::Result<()> {
+async fn run_alone(session: &mut Session, words: &mut [Bytes], outbox: &Outbox) -> io::Result<()> {
     // A web page can make a browser send a request here, whose body would pass for commands.
     if words.first().is_some_and(|name| {
         name.eq_ignore_ascii_case(b"post") || name.eq_ignore_ascii_case(b"host:")
@@ -117,37 +172,43 @@ async fn run_alone(session: &mut Session, words: &[Bytes], outbox: &Outbox) -> i
         return Err(io::Error::other("it is an HTTP request"));
     }
     let (started, mut reply) = (Instant::now(), Encoded::default());
-    let (name, answer) = match (session.admit_atomic(words), &mut session.block) {
-        (Some(Ok(command)), Some(block)) => (command.name, block.queue(command, &words[1..])),
-        (Some(Err(refusal)), _) => ("other", Err(refusal)),
-        _ => run_other(session, words).await,
+    let admitted = session.admit(words);
+    let name = admitted.as_ref().map_or("other", |it| it.name());
+    session.note(name, started);
+    let answer = match (admitted, &mut session.block) {
+        (admitted, Some(block)) if Block::queues(name) => {
+            admitted.and_then(|it| block.queue(it, words)).inspect_err(|_| block.has_failed = true)
+        }
+        (Ok(admitted), _) => run_admitted(session, admitted, words).await,
+        (Err(refusal), _) => Err(refusal),
     };
-    if let (Some(block), Err(_)) = (&mut session.block, &answer) {
-        block.has_failed |= !words[0].eq_ignore_ascii_case(b"multi");
-    }
     conclude(session, name, started.elapsed(), answer, &mut reply);
+    session.note(name, started);
     outbox.send(reply).await
 }
 
-/// Returns the command's name too.
-async fn run_other(session: &mut Session, words: &[Bytes]) -> (&'static str, Answer) {
-    let spec = match session.admit(words) {
-        Ok(spec) => spec,
-        Err(refusal) => return ("other", Err(refusal)),
-    };
-    let answer = match session.block.take_if(|_| spec.name == "exec" && session.database > 0) {
-        Some(block) => {
-            async {
-                block
-                    .run(session.ring()?, &session.presence, session.database, session.is_resp3)
-                    .await
-            }
-            .await
+async fn run_admitted(session: &mut Session, admitted: Admitted, words: &mut [Bytes]) -> Answer {
+    match admitted {
+        Admitted::Other(spec) if spec.effect == Effect::Session => {
+            session.run(spec.name, words).await
         }
-        None if spec.effect == Effect::Session => session.run(spec.name, &words[1..]).await,
-        None => data::run(session, &Room::for_one_reply(), spec.name, &words[1..]).await,
-    };
-    (spec.name, answer)
+        Admitted::Other(spec) => {
+            data::run(session, &Room::for_one_reply(), spec.name, &words[1..]).await
+        }
+        Admitted::Atomic(command) if command.effect == redis::Effect::Blocks => {
+            blocking::pop(session, command, &words[1..]).await
+        }
+        Admitted::Atomic(command) if command.keys == Keys::Every && command.name != "scan" => {
+            session.presence.admit(command.is_write()).await?;
+            databases::run(session.ring()?, session.database, command.name, &words[1..]).await
+        }
+        Admitted::Atomic(mut command) => {
+            if command.is_script() {
+                command = session.port.scripts.prepare(session.ring()?, command, words).await?;
+            }
+            atomic::run_one(session, command, &words[1..]).await
+        }
+    }
 }
 
 async fn run_wave(session: &mut Session, wave: &Wave<'_>, outbox: &Outbox) -> io::Result<()> {
@@ -166,6 +227,7 @@ async fn run_wave(session: &mut Session, wave: &Wave<'_>, outbox: &Outbox) -> io
         };
         conclude(session, spec.name, time, answer, &mut replies);
     }
+    wave.last().inspect(|(spec, _)| session.note(spec.name, started));
     outbox.send(replies).await
 }
 

@@ -67,6 +67,7 @@ pub async fn run(session: &mut Session, input: &mut BytesMut, outbox: &Outbox) -
         for answer in answers {
             pipeline::conclude(session, name, time, answer, &mut replies);
         }
+        session.note(name, started);
         input.advance(taken);
         outbox.send_at_once(replies).await?;
         if !are_all {

@@ -4,8 +4,10 @@
 mod atomic;
 mod balance;
 mod batches;
+mod broadcasts;
 mod churn;
 mod clocks;
+mod collections;
 mod cost;
 mod disks;
 mod grace;

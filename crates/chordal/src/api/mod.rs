@@ -3,6 +3,7 @@
 pub(crate) mod archive;
 pub mod atomic;
 pub(crate) mod batches;
+pub(crate) mod broadcasts;
 pub(crate) mod builder;
 pub(crate) mod handle;
 pub(crate) mod insert;

@@ -9,6 +9,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::base::batch_call::{BATCH_BYTES, BatchCall, Briefs, MAX_BATCH};
 use crate::base::budget::{Budget, Permit};
+use crate::base::listeners::Listeners;
 use crate::base::shared_core::SharedCore;
 use crate::{Error, ErrorKind};
 
@@ -100,6 +101,10 @@ impl Caller {
             Outcome::Failure(failure) => Err(Error::from_wire(failure)),
             outcome => Ok(outcome),
         }
+    }
+
+    pub fn listeners(&self) -> Option<&Listeners> {
+        self.local.as_ref().map(|it| &*it.core.listeners)
     }
 
     pub fn is_remote(&self) -> bool {
@@ -203,7 +208,7 @@ impl Caller {
 
 fn kind_if_unanswered(operation: &Operation) -> ErrorKind {
     match operation {
-        Operation::Leave => ErrorKind::OutcomeUnknown,
+        Operation::Leave | Operation::Broadcast(_) => ErrorKind::OutcomeUnknown,
         _ if operation.is_write() => ErrorKind::OutcomeUnknown,
         _ => ErrorKind::Unavailable,
     }

@@ -10,12 +10,14 @@ use chordal_core::client::{Get, Outcome};
 
 use super::batch_call::Briefs;
 use super::clock::Clock;
+use super::listeners::Listeners;
 
 #[derive(Clone)]
 pub(crate) struct SharedCore {
     /// Empty while the node starts over, and once it has stopped.
     core: Arc<Mutex<Option<Node>>>,
     clock: Clock,
+    pub listeners: Arc<Listeners>,
 }
 
 /// Takes the core back when it is dropped, as it is when a runtime shuts down under a running node.
@@ -24,7 +26,7 @@ pub(crate) struct Loan(SharedCore);
 
 impl SharedCore {
     pub fn new(clock: Clock) -> SharedCore {
-        SharedCore { core: Arc::default(), clock }
+        SharedCore { core: Arc::default(), clock, listeners: Arc::default() }
     }
 
     pub fn borrow(&self, core: Node) -> Loan {

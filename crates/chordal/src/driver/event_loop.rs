@@ -402,6 +402,9 @@ impl EventLoop {
                 Output::Briefs(briefs) => briefs
                     .into_iter()
                     .for_each(|(it, brief)| self.replies.of_batches.send(it, Some(Ok(brief)))),
+                Output::Heard(token, payload) => {
+                    core.answer(token, self.core.listeners.tell(&payload))
+                }
                 Output::Event(event) => self.happened(core, node_config, event)?,
             }
         }

@@ -6,6 +6,7 @@
 //! a slow request, or for the ring.
 
 use std::io::{self, IoSlice};
+use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll};
@@ -153,8 +154,15 @@ impl Presence {
         self.state().longest_wait
     }
 
-    /// It notes no activity, so the requests behind a slow one are still known to have waited.
-    fn is_at_end(&self) -> bool {
+    /// The client's address, and the one that it has connected to.
+    pub fn addresses(&self) -> io::Result<[SocketAddr; 2]> {
+        let socket = &self.state().input.socket;
+        Ok([socket.peer_addr()?, socket.local_addr()?])
+    }
+
+    /// Whether the client has hung up. It notes no activity, so the requests behind a slow one are
+    /// still known to have waited.
+    pub fn is_at_end(&self) -> bool {
         let state = &mut *self.state();
         matches!(state.input.fill(&state.reception.budget), Found::End)
     }

@@ -7,7 +7,7 @@ pub struct Request {
     pub timeout_ms: u64,
     #[prost(
         oneof = "request::Operation",
-        tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26"
+        tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27"
     )]
     pub operation: ::core::option::Option<request::Operation>,
 }
@@ -63,6 +63,8 @@ pub mod request {
         Rescue(::chordal_atomic::Rescue),
         #[prost(fixed64, tag = "26")]
         DropSpace(u64),
+        #[prost(bytes, tag = "27")]
+        Broadcast(::prost::bytes::Bytes),
     }
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -73,7 +75,7 @@ pub struct Reply {
     pub is_farewell: ::core::option::Option<bool>,
     #[prost(
         oneof = "reply::Outcome",
-        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14"
+        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 16"
     )]
     pub outcome: ::core::option::Option<reply::Outcome>,
 }
@@ -107,12 +109,19 @@ pub mod reply {
         JobResults(super::JobResults),
         #[prost(message, tag = "14")]
         Standings(super::Standings),
+        #[prost(message, tag = "16")]
+        Answers(super::Answers),
     }
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Jobs {
     #[prost(message, repeated, tag = "1")]
     pub jobs: ::prost::alloc::vec::Vec<::chordal_atomic::Job>,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Answers {
+    #[prost(bytes = "bytes", repeated, tag = "1")]
+    pub each: ::prost::alloc::vec::Vec<::prost::bytes::Bytes>,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct JobResults {

@@ -27,7 +27,7 @@ pub struct Message {
     pub badge: ::core::option::Option<u32>,
     #[prost(message, optional, boxed, tag = "15")]
     pub relay: ::core::option::Option<::prost::alloc::boxed::Box<Relay>>,
-    #[prost(oneof = "message::Layer", tags = "1, 2, 3, 4, 5")]
+    #[prost(oneof = "message::Layer", tags = "1, 2, 3, 4, 5, 6, 7")]
     pub layer: ::core::option::Option<message::Layer>,
 }
 /// Nested message and enum types in `Message`.
@@ -44,6 +44,10 @@ pub mod message {
         Time(::prost::alloc::boxed::Box<super::super::time::Message>),
         #[prost(message, tag = "5")]
         Atomic(::prost::alloc::boxed::Box<::chordal_atomic::Message>),
+        #[prost(message, tag = "6")]
+        Spread(::prost::alloc::boxed::Box<super::Spread>),
+        #[prost(message, tag = "7")]
+        Echo(::prost::alloc::boxed::Box<super::Echo>),
     }
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -96,4 +100,22 @@ pub mod relay {
             }
         }
     }
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Spread {
+    #[prost(fixed64, required, tag = "1")]
+    pub token: u64,
+    #[prost(bytes = "bytes", required, tag = "2")]
+    pub payload: ::prost::bytes::Bytes,
+    #[prost(message, required, tag = "3")]
+    pub until: ::chordal_store::encoded::Id,
+    #[prost(uint32, required, tag = "4")]
+    pub patience_ms: u32,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Echo {
+    #[prost(fixed64, required, tag = "1")]
+    pub token: u64,
+    #[prost(bytes = "bytes", repeated, tag = "2")]
+    pub answers: ::prost::alloc::vec::Vec<::prost::bytes::Bytes>,
 }

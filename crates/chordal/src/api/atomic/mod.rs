@@ -23,6 +23,7 @@
 //! After [`ErrorKind::OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown) a write may still take effect, and
 //! **is not safe to repeat** unless it has a condition on the revision.
 
+pub(crate) mod commands;
 mod election;
 mod groups;
 pub(crate) mod jobs;

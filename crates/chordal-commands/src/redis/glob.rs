@@ -1,11 +1,12 @@
 //! Redis's patterns: `*`, `?`, `[a-c]`, `[^a]` and `\`.
 
-use chordal_commands::redis::reply::{Reply, error};
+use super::reply::{Reply, error};
 
 /// Matching holds up the node, so a command gets this many steps, and this many for each byte that it tests.
 const FIRST_STEPS: usize = 1 << 20;
 const STEPS_PER_BYTE: usize = 16;
 
+/// A pattern, with the steps that it has left.
 pub struct Glob<'a> {
     pattern: &'a [u8],
     steps_left: usize,
@@ -21,11 +22,12 @@ impl From<TooCostly> for Reply {
 }
 
 impl Glob<'_> {
+    /// Any bytes are a pattern.
     pub fn new(pattern: &[u8]) -> Glob<'_> {
         Glob { pattern, steps_left: FIRST_STEPS }
     }
 
-    /// After a mismatch it goes back to the last star only.
+    /// Whether `text` matches. After a mismatch it goes back to the last star only.
     pub fn matches(&mut self, mut text: &[u8]) -> Result<bool, TooCostly> {
         self.steps_left = self.steps_left.min(FIRST_STEPS) + STEPS_PER_BYTE * (text.len() + 1);
         let (mut pattern, mut last_star) = (self.pattern, None::<(&[u8], &[u8])>);

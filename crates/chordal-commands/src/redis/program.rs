@@ -1,0 +1,123 @@
+//! A program is its version of RESP, its database, and then each command as [words].
+//!
+//! Its result is records, each a byte for its kind, a length in 4 big-endian bytes, and that much. First
+//! comes a reply for each command, and then what scripts have published. Or else it is one *abort*.
+
+use bytes::{Buf, BufMut, Bytes};
+use smallvec::SmallVec;
+
+use super::database::Database;
+use super::reply::error;
+use super::spec::Command;
+use crate::{Ending, Key, View, words};
+
+pub(crate) const RESP2: u8 = 2;
+pub(crate) const RESP3: u8 = 3;
+
+const REPLY: u8 = 0;
+const PUBLICATION: u8 = 1;
+const ABORT: u8 = 2;
+
+/// Commands that are to run in one step.
+pub struct Program(Vec<u8>);
+
+/// The result of a program.
+#[derive(Clone, Default)]
+pub struct Replies(pub Bytes);
+
+impl Program {
+    /// One without commands, and with room for about this many bytes of them.
+    pub fn new(database: u8, is_resp3: bool, bytes: usize) -> Program {
+        let mut program = Vec::with_capacity(2 + bytes);
+        program.extend([if is_resp3 { RESP3 } else { RESP2 }, database]);
+        Program(program)
+    }
+
+    /// Adds a command.
+    pub fn push(&mut self, name: &str, args: &[impl AsRef<[u8]>]) {
+        words::put(
+            &mut self.0,
+            [name.as_bytes()].into_iter().chain(args.iter().map(AsRef::as_ref)),
+        );
+    }
+
+    /// Its encoding.
+    pub fn into_bytes(self) -> Bytes {
+        self.0.into()
+    }
+}
+
+impl Replies {
+    /// Whether the program has had no effect, and has one reply for all its commands.
+    pub fn is_abort(&self) -> bool {
+        self.0.first() == Some(&ABORT)
+    }
+
+    /// The messages that its scripts have published: for each, its command, its channel and its text.
+    pub fn publications(&self) -> impl Iterator<Item = Vec<Bytes>> + use<> {
+        let mut rest = self.clone();
+        let records = std::iter::from_fn(move || rest.take_record());
+        records.filter(|(kind, _)| *kind == PUBLICATION).filter_map(|(_, record)| {
+            let words: Vec<_> = words::take(&mut &record[..])?;
+            Some(words.into_iter().map(|it| record.slice_ref(it)).collect())
+        })
+    }
+
+    fn take_record(&mut self) -> Option<(u8, Bytes)> {
+        let (kind, length) = (self.0.try_get_u8().ok()?, self.0.try_get_u32().ok()? as usize);
+        (length <= self.0.len()).then(|| (kind, self.0.split_to(length)))
+    }
+}
+
+/// Each command's reply, in RESP.
+impl Iterator for Replies {
+    type Item = Bytes;
+
+    fn next(&mut self) -> Option<Bytes> {
+        self.take_record().filter(|(kind, _)| *kind != PUBLICATION).map(|(_, reply)| reply)
+    }
+}
+
+pub(crate) fn run(program: &[u8], view: &mut dyn View, result: &mut Vec<u8>) -> Option<Ending> {
+    let (&[version, index], mut commands) = program.split_first_chunk()?;
+    let mut database = Database::new(view, index)?;
+    while !commands.is_empty() && !database.view().is_over_limit(result) {
+        let words: SmallVec<[_; 8]> = words::take(&mut commands)?;
+        let (name, args) = words.split_first()?;
+        let command = Command::named(name).or_else(|| Command::errand(name));
+        let command = command.filter(|it| it.takes(words.len()))?;
+        let (Ok(reply) | Err(reply)) = command.run_on(&mut database, args);
+        if database.view().is_over_limit(&[]) {
+            break;
+        } else if database.is_blocked {
+            return Some(Ending::Blocked);
+        } else if database.is_aborted || database.pager.has_missed {
+            let reply = if database.is_aborted { reply } else { error("a collection is damaged") };
+            database.view().roll_back();
+            result.clear();
+            put_record(result, ABORT, |out| reply.encode(version == RESP3, out));
+            return Some(Ending::Done);
+        }
+        put_record(result, REPLY, |out| reply.encode(version == RESP3, out));
+    }
+    for publication in &database.publications {
+        put_record(result, PUBLICATION, |out| out.extend_from_slice(publication));
+    }
+    Some(Ending::Done)
+}
+
+/// `program` is without its version.
+pub(crate) fn first_key(program: &[u8]) -> Option<Key<'_>> {
+    let (&[database, ..], mut words) = program.split_first_chunk::<5>()?;
+    words::take_one(&mut words)?;
+    Some(Key { database, name: words::take_one(&mut words)? })
+}
+
+fn put_record(result: &mut Vec<u8>, kind: u8, fill: impl FnOnce(&mut Vec<u8>)) {
+    result.put_u8(kind);
+    result.put_u32(0);
+    let start = result.len();
+    fill(result);
+    let length = (result.len() - start) as u32;
+    result[start - 4..start].copy_from_slice(&length.to_be_bytes());
+}

@@ -1,0 +1,100 @@
+//! The commands that a script calls.
+
+use mlua::{Lua, MultiValue, Value};
+use smallvec::SmallVec;
+
+use super::conversions::{Resp3, to_value};
+use super::meter::{self, TOO_MUCH};
+use crate::redis::database::{Args, Database, is};
+use crate::redis::floats;
+use crate::redis::reply::{Answer, Reply, bulk, count, error};
+use crate::redis::spec::{Command, Keys};
+use crate::{tag_of, words};
+
+pub(super) struct Caller<'a, 'v> {
+    pub database: &'a mut Database<'v>,
+    /// That of the script's first key.
+    pub tag: Option<&'a [u8]>,
+    pub may_write: bool,
+}
+
+impl Caller<'_, '_> {
+    /// Returns the reply, and whether it is an error.
+    pub fn call(&mut self, lua: &Lua, words: MultiValue) -> mlua::Result<(Value, bool)> {
+        let word = |value: &Value| match value {
+            Value::String(text) => Some(text.clone()),
+            Value::Integer(number) => lua.create_string(floats::text(*number as f64)).ok(),
+            Value::Number(number) => lua.create_string(floats::text(*number)).ok(),
+            _ => None,
+        };
+        let is_resp3 = lua.app_data_ref().is_some_and(|it: mlua::AppDataRef<Resp3>| it.0);
+        let (Ok(reply) | Err(reply)) =
+            match words.iter().map(word).collect::<Option<SmallVec<[_; 8]>>>() {
+                Some(words) => {
+                    let words = SmallVec::<[_; 8]>::from_iter(words.iter().map(|it| it.as_bytes()));
+                    self.run(&SmallVec::<[_; 8]>::from_iter(words.iter().map(|it| &**it)))
+                }
+                None => Err(error("Lua redis lib command arguments must be strings or integers")),
+            };
+        if !self.database.pager.spend(0) {
+            return Err(meter::stop(lua, TOO_MUCH));
+        }
+        meter::check(lua)?;
+        Ok((to_value(lua, &reply, is_resp3)?, reply.is_error()))
+    }
+
+    fn run(&mut self, words: Args) -> Answer {
+        let no_words = || error("Please specify at least one argument for this redis lib call");
+        let (name, args) = words.split_first().ok_or_else(no_words)?;
+        self.database.pager.spend(args.iter().map(|it| it.len()).sum());
+        let Some(command) = Command::named(name) else { return self.run_keyless(words) };
+        if !command.takes(words.len()) {
+            return Err(wrong_arity());
+        } else if command.is_script() {
+            return Err(not_allowed());
+        } else if command.is_write() && !self.may_write {
+            return Err(error("Write commands are not allowed from read-only scripts."));
+        } else if command.keys == Keys::Every {
+            self.database.require_one_tag("a listing in a script")?;
+        } else if !self.database.is_one_tag()
+            && command.keys.of(args).any(|it| Some(tag_of(it)) != self.tag)
+        {
+            self.database.require_one_tag("a key without the {tag} of the script's first key")?;
+        }
+        command.run_on(self.database, args)
+    }
+
+    fn run_keyless(&mut self, words: Args) -> Answer {
+        const REFUSED: &str = "multi exec discard watch unwatch subscribe psubscribe ssubscribe unsubscribe punsubscribe sunsubscribe auth hello quit reset client config script select flushall info";
+        let known =
+            ["ping", "echo", "time", "publish", "spublish"].into_iter().find(|it| is(words[0], it));
+        match (known, &words[1..]) {
+            (Some("ping"), []) => Ok(Reply::Status("PONG")),
+            (Some("ping" | "echo"), [text]) => Ok(bulk(text)),
+            (Some("time"), []) => {
+                let ms = self.database.view().now().wall_ms;
+                Ok(Reply::Array(
+                    [ms / 1000, ms % 1000 * 1000].map(|it| bulk(it.to_string())).into(),
+                ))
+            }
+            // It goes out once the script's effects are committed, so nobody has received it yet.
+            (Some("publish" | "spublish"), [_, _]) => {
+                let mut publication = Vec::new();
+                words::put(&mut publication, words);
+                self.database.publications.push(publication);
+                Ok(count(0))
+            }
+            (Some(_), _) => Err(wrong_arity()),
+            _ if REFUSED.split(' ').any(|it| is(words[0], it)) => Err(not_allowed()),
+            _ => Err(error("Unknown Redis command called from script")),
+        }
+    }
+}
+
+fn wrong_arity() -> Reply {
+    error("Wrong number of args calling Redis command from script")
+}
+
+fn not_allowed() -> Reply {
+    error("This Redis command is not allowed from script")
+}

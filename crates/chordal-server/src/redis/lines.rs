@@ -1,0 +1,30 @@
+//! The clients that are blocked on this port.
+
+use std::sync::{Arc, Mutex, Weak};
+
+use bytes::Bytes;
+use foldhash::HashMap;
+
+use crate::locks::lock;
+
+/// Those who wait for the same keys stand in a line, and only the first waits at the leader. So a push
+/// wakes one client on each node, and that is the one who came first.
+#[derive(Default)]
+pub struct Lines(Mutex<HashMap<Awaited, Weak<Line>>>);
+
+/// A database, and keys in it.
+type Awaited = (u8, Vec<Bytes>);
+pub type Line = tokio::sync::Mutex<()>;
+
+impl Lines {
+    pub fn line_for(&self, database: u8, keys: &[Bytes]) -> Arc<Line> {
+        let mut lines = lock(&self.0);
+        if lines.len() == lines.capacity() {
+            lines.retain(|_, line| line.strong_count() > 0);
+        }
+        let place = lines.entry((database, keys.to_vec())).or_default();
+        let line = place.upgrade().unwrap_or_default();
+        *place = Arc::downgrade(&line);
+        line
+    }
+}

@@ -1,0 +1,133 @@
+//! Scripts by their digests. The ring keeps them as atomic keys, in a database that no client can select,
+//! and each front keeps those that it has used. A leader is always sent a script's text.
+
+use std::sync::Mutex;
+
+use bytes::Bytes;
+use chordal::Handle;
+use chordal::serving::{ask, job_for};
+use chordal_commands::SCRIPTS;
+use chordal_commands::redis::reply::{
+    Answer, OK, Reply, bulk, count, error, unknown_subcommand, wrong_arity,
+};
+use chordal_commands::redis::{Command, digest};
+use foldhash::HashMap;
+
+use super::databases;
+use super::notices::Notice;
+use crate::locks::lock;
+
+const MAX_CACHED_BYTES: usize = 32 << 20;
+const OVERHEAD_BYTES: usize = 128;
+const DIGEST_BYTES: usize = 40;
+/// A program may make a new script for every EVAL, so those are kept only for a day after their first use.
+const EVAL_SECONDS: &[u8] = b"86400";
+
+#[derive(Default)]
+pub struct Scripts(Mutex<Cache>);
+
+#[derive(Default)]
+struct Cache {
+    texts: HashMap<Vec<u8>, Bytes>,
+    bytes: usize,
+}
+
+impl Scripts {
+    /// Turns an EVALSHA into an EVAL, if the script is at hand. Returns the command that `words` then are,
+    /// unless they must be [prepared](Self::prepare).
+    pub fn resolve(
+        &self,
+        command: &'static Command,
+        words: &mut [Bytes],
+    ) -> Option<&'static Command> {
+        let (Some(rest), [name, script, ..]) = (command.name.strip_prefix("evalsha"), &mut *words)
+        else {
+            return self.text(digest(words.get(1)?).as_bytes()).map(|_| command);
+        };
+        let plain = Command::named(if rest.is_empty() { b"eval" } else { b"eval_ro" })?;
+        (*script, *name) = (self.text(script)?, plain.name.into());
+        Some(plain)
+    }
+
+    /// Like [`Self::resolve`], but fetches the script of an EVALSHA from the ring, or stores that of an EVAL.
+    pub async fn prepare(
+        &self,
+        ring: &Handle,
+        command: &'static Command,
+        words: &mut [Bytes],
+    ) -> Answer<&'static Command> {
+        if let Some(command) = self.resolve(command, words) {
+            return Ok(command);
+        } else if !command.name.starts_with("evalsha") {
+            // If it does not compile, or cannot be stored, running it will say so or not need that.
+            _ = self.store(ring, &words[1], Some(EVAL_SECONDS)).await;
+        } else if let name = words[1].to_ascii_lowercase()
+            && name.len() == DIGEST_BYTES
+            && let Some(text) = ask(ring, job_for(SCRIPTS, "get", &[&name])).await?.pop()
+        {
+            self.cache(name, &text);
+        }
+        Ok(self.resolve(command, words).unwrap_or(command))
+    }
+
+    /// SCRIPT.
+    pub async fn run(&self, ring: &Handle, subcommand: &[u8], args: &[Bytes]) -> Answer {
+        Ok(match (subcommand, args) {
+            (b"load", [text]) => bulk(self.store(ring, text, None).await?),
+            (b"exists", [_, ..]) => {
+                let mut found = Vec::new();
+                for name in args.iter().map(|it| it.to_ascii_lowercase()) {
+                    let is_kept = async || {
+                        ask(ring, job_for(SCRIPTS, "exists", &[&name])).await.map(|it| it == ["1"])
+                    };
+                    found.push(count(
+                        name.len() == DIGEST_BYTES
+                            && (self.text(&name).is_some() || is_kept().await?),
+                    ));
+                }
+                Reply::Array(found)
+            }
+            (b"flush", _) => {
+                databases::check_flush(args)
+                    .map_err(|_| error("SCRIPT FLUSH only support SYNC|ASYNC option"))?;
+                databases::flush(ring, SCRIPTS).await?;
+                Notice::ForgetScripts.send(ring).await.map(|_| OK)?
+            }
+            (b"kill", []) => Reply::Error("NOTBUSY No scripts in execution right now.".into()),
+            (b"load" | b"exists" | b"kill", _) => {
+                wrong_arity(&format!("script|{}", subcommand.escape_ascii()))
+            }
+            _ => unknown_subcommand("script", subcommand),
+        })
+    }
+
+    pub fn forget(&self) {
+        *lock(&self.0) = Cache::default();
+    }
+
+    pub fn cached(&self) -> usize {
+        lock(&self.0).texts.len()
+    }
+
+    async fn store(&self, ring: &Handle, text: &Bytes, seconds: Option<&[u8]>) -> Answer<String> {
+        let name = digest(text);
+        let args = Vec::from_iter([name.as_bytes(), text].into_iter().chain(seconds));
+        ask(ring, job_for(SCRIPTS, "keep", &args)).await?;
+        self.cache(name.clone().into(), text);
+        Ok(name)
+    }
+
+    fn text(&self, name: &[u8]) -> Option<Bytes> {
+        let name = Some(name).filter(|it| it.len() == DIGEST_BYTES)?;
+        lock(&self.0).texts.get(&name.to_ascii_lowercase()).cloned()
+    }
+
+    fn cache(&self, name: Vec<u8>, text: &[u8]) {
+        let mut cache = lock(&self.0);
+        if cache.bytes > MAX_CACHED_BYTES {
+            *cache = Cache::default();
+        }
+        cache.bytes += OVERHEAD_BYTES + text.len();
+        cache.texts.insert(name, Bytes::copy_from_slice(text));
+    }
+}

@@ -1,0 +1,29 @@
+//! Those in this process who hear a node's broadcasts.
+
+use std::sync::{Mutex, MutexGuard, PoisonError, Weak};
+
+use bytes::Bytes;
+
+/// Hears broadcasts. It is called on the protocol's thread, so it must be quick.
+pub trait Listener: Send + Sync {
+    /// Returns what the sender is to be told.
+    fn hear(&self, payload: &Bytes) -> Option<Bytes>;
+}
+
+#[derive(Default)]
+pub(crate) struct Listeners(Mutex<Vec<Weak<dyn Listener>>>);
+
+impl Listeners {
+    pub fn add(&self, listener: Weak<dyn Listener>) {
+        self.all().retain(|it| it.strong_count() > 0);
+        self.all().push(listener);
+    }
+
+    pub fn tell(&self, payload: &Bytes) -> Vec<Bytes> {
+        self.all().iter().filter_map(|it| it.upgrade()?.hear(payload)).collect()
+    }
+
+    fn all(&self) -> MutexGuard<'_, Vec<Weak<dyn Listener>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
