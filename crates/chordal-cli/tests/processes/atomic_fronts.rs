@@ -42,7 +42,7 @@ fn database_1_is_the_other_apis_keys_and_takes_apart_only_what_it_may() {
         assert!(say(refused).contains("database 2"), "{refused}: {}", say(refused));
     }
     assert_eq!(say("SELECT 1;GET a;DEL a b x y;"), "+OK $1 3 :3 ");
-    assert!(say("SELECT 1;SADD a 1;").contains("database 0"));
+    assert!(say("SELECT 1;SADDEX a 9 1;").contains("database 0"));
 }
 
 #[test]

@@ -119,9 +119,12 @@ fn bad_input_gets_an_error_or_a_closed_connection_while_others_go_on() {
     for (input, output) in [
         (
             "GET\r\nFROB x\r\nPING\r\n",
-            "-ERR wrong number of arguments for 'get' command\r\n-ERR unknown command 'FROB'\r\n+PONG\r\n",
+            "-ERR wrong number of arguments for 'get' command\r\n-ERR unknown command 'FROB', with args beginning with: 'x' \r\n+PONG\r\n",
         ),
-        ("*1\r\n$5\r\na\r\n+b\r\n", "-ERR unknown command 'a\\r\\n+b'\r\n"),
+        (
+            "*1\r\n$5\r\na\r\n+b\r\n",
+            "-ERR unknown command 'a\\r\\n+b', with args beginning with: \r\n",
+        ),
         ("\r\n*0\r\nECHO \"a \\x41\"\n", "$3\r\na A\r\n"),
         ("*99999999999\r\n", "-ERR Protocol error: the command is over the size limit\r\n"),
         (

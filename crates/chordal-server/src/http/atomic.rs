@@ -93,14 +93,14 @@ pub async fn put(
     State(site): Shared,
     Key(key): Key,
     options: Options<Lifetime>,
-    request: Conditional,
+    Conditional { payload, headers }: Conditional,
 ) -> Answer {
-    let (conditions, value) = (conditions_of(&key, &request.1)?, &request.0.0);
+    let (conditions, value) = (conditions_of(&key, &headers)?, &payload.0);
     let put = match Lifetime::of(options)? {
         Some(ttl) => conditions.put_expiring(&key, value, ttl),
         None => conditions.put(&key, value),
     };
-    write(&site, &key, put, request.0, |state| json::written(&key, true, state.revision)).await
+    write(&site, &key, put, payload, |state| json::written(&key, true, state.revision)).await
 }
 
 /// Deletes an atomic key.
@@ -113,11 +113,11 @@ pub async fn delete(
     State(site): Shared,
     Key(key): Key,
     options: Options<Nothing>,
-    request: Conditional,
+    Conditional { payload, headers }: Conditional,
 ) -> Answer {
     options.map_err(Failure::bad_request)?;
-    let delete = conditions_of(&key, &request.1)?.delete(&key);
-    write(&site, &key, delete, request.0, |state| json::written(&key, true, state.revision)).await
+    let delete = conditions_of(&key, &headers)?.delete(&key);
+    write(&site, &key, delete, payload, |state| json::written(&key, true, state.revision)).await
 }
 
 /// Adds the number in the body to a counter, or 1 if the body is empty.
@@ -130,17 +130,17 @@ pub async fn add(
     State(site): Shared,
     Key(key): Key,
     options: Options<Nothing>,
-    request: Conditional,
+    Conditional { payload, headers }: Conditional,
 ) -> Answer {
     options.map_err(Failure::bad_request)?;
-    let amount = match request.0.0.as_ref().trim_ascii() {
+    let amount = match payload.0.as_ref().trim_ascii() {
         [] => Some(1),
         digits => str::from_utf8(digits).ok().and_then(|it| it.parse().ok()),
     };
     let amount =
         amount.ok_or_else(|| Failure::bad_request("the body must be a whole number of 64 bits"))?;
-    let add = conditions_of(&key, &request.1)?.add(&key, amount);
-    write(&site, &key, add, request.0, |state| json::atomic_key(&key, state)).await
+    let add = conditions_of(&key, &headers)?.add(&key, amount);
+    write(&site, &key, add, payload, |state| json::atomic_key(&key, state)).await
 }
 
 /// The groups that keep the atomic keys. It visits every member.

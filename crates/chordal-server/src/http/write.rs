@@ -18,13 +18,16 @@ use super::site::Site;
 pub struct Payload(pub Held, pub Presence);
 
 /// One that may have `If-Match` or `If-None-Match`.
-pub struct Conditional(pub Payload, pub HeaderMap);
+pub struct Conditional {
+    pub payload: Payload,
+    pub headers: HeaderMap,
+}
 
 impl FromRequest<Arc<Site>> for Payload {
     type Rejection = Failure;
 
     async fn from_request(request: Request, site: &Arc<Site>) -> Result<Payload, Failure> {
-        let Conditional(payload, headers) = Conditional::from_request(request, site).await?;
+        let Conditional { payload, headers } = Conditional::from_request(request, site).await?;
         match [IF_MATCH, IF_NONE_MATCH].iter().find(|name| headers.contains_key(*name)) {
             Some(name) => {
                 let why = format!(
@@ -47,7 +50,7 @@ impl FromRequest<Arc<Site>> for Conditional {
         let unknown = || Failure::new(StatusCode::INTERNAL_SERVER_ERROR, "it has no connection");
         let presence = head.extensions.remove::<Presence>().ok_or_else(unknown)?;
         presence.admit(true).await?;
-        Ok(Conditional(Payload(value, presence), head.headers))
+        Ok(Conditional { payload: Payload(value, presence), headers: head.headers })
     }
 }
 

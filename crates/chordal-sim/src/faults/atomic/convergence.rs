@@ -158,7 +158,7 @@ fn check_rows(sim: &Sim, clients: &Clients) -> Verdict {
         let holds = |tag| status.replicas.iter().any(|it| it.group.id.span.contains(position(tag)));
         let mut rows = BTreeMap::<Bytes, Vec<Bytes>>::new();
         for (key, row) in sim.disk(host).scan(DATA_ROWS.0, DATA_ROWS.1).flatten() {
-            rows.entry(key.slice(11..)).or_default().push(row.slice(1..));
+            rows.entry(key.slice(14..)).or_default().push(row.slice(1..));
         }
         for (tag, reference) in known() {
             for (name, key) in keys_of(tag).iter().zip(reference.keys()) {
