@@ -343,7 +343,13 @@ def against_cluster(name: str, stack: ExitStack, seconds: float) -> list[Contest
 def floor_against_redis(stack: ExitStack, seconds: float) -> list[Contest]:
     """The floor takes Chordal's place."""
     cluster, floor = RedisCluster(stack, "redis-server"), Floor(stack)
-    return beside("Redis", cluster, seconds, [("SET/s of the floor", floor), ("GET/s of the floor", floor)])
+    contests = beside("Redis", cluster, seconds, [("SET/s of the floor", floor), ("GET/s of the floor", floor)])
+
+    def default_set(port: int) -> float:
+        return default_tests(port, "-t", "set", "-n", int(20_000 * seconds))["SET"]
+
+    ours, theirs = (partial(default_set, it) for it in (floor.targets[0][0], ReplicatedRedis(stack).port))
+    return [*contests, Contest("The default SET, at one port of the floor", "Redis", ours, theirs)]
 
 
 def against_kvrocks(stack: ExitStack, seconds: float) -> list[Contest]:
@@ -396,11 +402,9 @@ def against_sets(keys: int, stack: ExitStack, seconds: float) -> list[Contest]:
     return [*redis, by_bench("write"), by_bench("read")]
 
 
-def default_tests(port: int, database: int, requests: int) -> Report:
+def default_tests(port: int, *flags: object) -> Report:
     """Requests a second in each of redis-benchmark's default tests. Any error reply fails it."""
-    output("redis-cli", "-p", port, "-n", database, "FLUSHDB")
-    wait_until("the servers are quiet", are_quiet)
-    report = output("redis-benchmark", "-p", port, "--dbnum", database, "-n", requests, "--csv")
+    report = output("redis-benchmark", "-p", port, "--csv", *flags)
     return {row["test"]: float(row["rps"]) for row in csv.DictReader(report.splitlines())}
 
 
@@ -408,11 +412,16 @@ def by_default_tests(stack: ExitStack, seconds: float) -> list[Contest]:
     """A round takes all tests in their order, since the pops need the pushes. Each round is at the next node."""
     ring, peers = Ring(stack, 3, keys=1), {"Redis": ReplicatedRedis(stack), "Kvrocks": SyncedKvrocks(stack)}
 
+    def run(port: int, database: int) -> Report:
+        output("redis-cli", "-p", port, "-n", database, "FLUSHDB")
+        wait_until("the servers are quiet", are_quiet)
+        return default_tests(port, "--dbnum", database, "-n", int(10_000 * seconds))
+
     @cache
     def round_of(number: int) -> dict[str, Report]:
         places = {"ours": (ring.targets[number % 3][0], 2)} | {name: (it.port, 0) for name, it in peers.items()}
         turns = reversed(places.items()) if number % 2 else places.items()
-        return {name: default_tests(*place, int(10_000 * seconds)) for name, place in turns}
+        return {name: run(*place) for name, place in turns}
 
     def contest(test: str) -> Contest:
         faster = max(peers, key=lambda name: round_of(0)[name][test])

@@ -97,6 +97,9 @@ pub trait View {
     /// Takes back all that the program has written.
     fn roll_back(&mut self);
 
+    /// Whether the program has written anything.
+    fn has_written(&self) -> bool;
+
     /// Whether any collection may have pages. If not, a key can be overwritten unread.
     fn may_have_pages(&self) -> bool;
 

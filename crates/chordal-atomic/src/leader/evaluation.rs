@@ -212,6 +212,10 @@ impl View for Evaluation<'_> {
         self.effects.drop_rows();
     }
 
+    fn has_written(&self) -> bool {
+        !self.effects.rows.is_empty()
+    }
+
     fn may_have_pages(&self) -> bool {
         self.draft.mark.has_pages || self.effects.adds_pages
     }

@@ -303,7 +303,7 @@ impl Service {
             _ if view.is_over_limit(result) => Verdict::TooLarge,
             Ending::Blocked => return None,
             Ending::Unreadable => Verdict::Unreadable,
-            _ if !job.is_write && !self.effects.rows.is_empty() => Verdict::Unreadable,
+            _ if !job.is_write && !self.effects.rows.is_empty() => Verdict::TooLarge,
             _ if self.effects.adds_values && !has_room() => Verdict::Full,
             Ending::Done => Verdict::Done,
         })

@@ -25,7 +25,7 @@ pub struct Job {
     /// For [`chordal_commands::run`].
     #[prost(bytes = "bytes", required, tag = "2")]
     pub program: Bytes,
-    /// Whether it may change anything.
+    /// Whether it may change anything. If not, any effect is too large.
     #[prost(bool, required, tag = "3")]
     pub is_write: bool,
     /// It does nothing if its result would be larger.

@@ -17,6 +17,8 @@ pub(crate) const RESP3: u8 = 3;
 const REPLY: u8 = 0;
 const PUBLICATION: u8 = 1;
 const ABORT: u8 = 2;
+/// A reply, from before the program's first write.
+const IDLE_REPLY: u8 = 3;
 
 /// Commands that are to run in one step.
 pub struct Program(Vec<u8>);
@@ -51,6 +53,11 @@ impl Replies {
     /// Whether the program has had no effect, and has one reply for all its commands.
     pub fn is_abort(&self) -> bool {
         self.0.first() == Some(&ABORT)
+    }
+
+    /// Whether its first command has changed nothing.
+    pub fn begins_idly(&self) -> bool {
+        self.0.first() == Some(&IDLE_REPLY)
     }
 
     /// The messages that its scripts have published: for each, its command, its channel and its text.
@@ -98,7 +105,8 @@ pub(crate) fn run(program: &[u8], view: &mut dyn View, result: &mut Vec<u8>) -> 
             put_record(result, ABORT, |out| reply.encode(version == RESP3, out));
             return Some(Ending::Done);
         }
-        put_record(result, REPLY, |out| reply.encode(version == RESP3, out));
+        let kind = if database.view().has_written() { REPLY } else { IDLE_REPLY };
+        put_record(result, kind, |out| reply.encode(version == RESP3, out));
     }
     for publication in &database.publications {
         put_record(result, PUBLICATION, |out| out.extend_from_slice(publication));

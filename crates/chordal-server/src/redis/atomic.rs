@@ -18,6 +18,7 @@ use super::notices::Publication;
 use super::room::Room;
 use super::session::Session;
 use super::subscriptions;
+use crate::locks::lock;
 
 /// What a command takes in a program, beyond its words.
 const FRAMING_BYTES: usize = 32;
@@ -114,11 +115,32 @@ impl<'a, W: AsRef<[u8]>> Wave<'a, W> {
     }
 
     /// The same, unless they write and their client has given up.
+    ///
+    /// A write is synced even if it changes nothing, and clients that poll send many such. So one that
+    /// has just changed nothing is first tried as a read, which fails if it would.
     pub async fn run_for(&mut self, session: &Session) -> Answer<()> {
         let (ring, has_writes) = (session.ring()?, self.has_writes());
         session.presence.admit(has_writes).await?;
-        let running = pin!(self.run(ring).map(Ok));
-        if has_writes { session.presence.attend(running).await } else { running.await }
+        if !has_writes {
+            return self.run(ring).map(Ok).await;
+        }
+        let lone = self.parts.first().filter(|_| self.parts.len() == 1).map(|it| it.command.name);
+        let running = pin!(async {
+            if lone.is_some() && lone == *lock(&session.idle_write) {
+                self.drafts[0].is_write = false;
+                self.run(ring).await;
+                if self.results.pop_if(|it| matches!(it, Ok(None))).is_some() {
+                    let mut draft = self.draft_for(self.parts[0].command, self.parts[0].args);
+                    draft.push(&self.parts[0]);
+                    self.drafts.push(draft);
+                }
+            }
+            self.run(ring).await;
+            let is_idle = matches!(&self.results[..], [Ok(Some(it))] if it.begins_idly());
+            *lock(&session.idle_write) = lone.filter(|_| is_idle && !self.has_scripts);
+            Ok(())
+        });
+        session.presence.attend(running).await
     }
 
     /// Like [`Self::run`], but each tag's commands take effect together or not at all. Returns the one

@@ -52,6 +52,7 @@ pub async fn pop(session: &Session, command: &'static Command, args: &[Bytes]) -
         }
         // With enough for more than one, the next need not wait for this pop.
         turn.take_if(|_| available > 1);
+        *lock(&session.idle_write) = None;
         if let Some(reply) = attempt(session, command, args).await? {
             return Ok(reply);
         }

@@ -1,7 +1,7 @@
 //! What a connection's commands have left set, and which it may send now.
 
 use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -37,6 +37,8 @@ pub struct Session {
     pub block: Option<Block>,
     pub watches: Vec<Watch>,
     pub subscriptions: Subscriptions,
+    /// The name of its last write to atomic keys, if that came alone and changed nothing.
+    pub idle_write: Mutex<Option<&'static str>>,
     /// Of the commands that it has used.
     meters: Vec<(&'static str, Meter)>,
 }
@@ -58,6 +60,7 @@ impl Session {
             block: None,
             watches: Vec::new(),
             subscriptions: Subscriptions::default(),
+            idle_write: Mutex::default(),
             meters: Vec::new(),
         }
     }
