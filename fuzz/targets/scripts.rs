@@ -18,7 +18,7 @@ const PIECES: &[&str] = &[
     "f(t)", "s = s .. s", "p = p .. p", "s = s:rep(1e4)", "s = (''):rep(1e15)", "t = {t, t}", "t = {[s] = t}", "t[#t + 1] = s", "t[1] = t",
     "s = t.x", "s:find(p)", "s = s:match(p)", "s = s:gsub(p, s)", "s = cjson.encode(t)", "t = cjson.decode(s)", "s = cmsgpack.pack(t)",
     "t = cmsgpack.unpack(s)", "s = table.concat(t, s)", "table.sort(t)", "table.insert(t, -2e9, 1)", "table.insert(t, 2^32 - 2e9, 1)",
-    "s = p:format(s, 1)", "t = {s:byte(1, -1)}", "f(unpack(t, 1, 2^31 - 1))", "redis.call('rpush', 'list', s)", "redis.pcall(p, s, s)",
+    "s = p:format(s, 1)", "t = {s:byte(1, -1)}", "f(unpack(t, 0, 2^31 - 1))", "table.remove(t, 1)", "f(s < s .. p)", "redis.call('rpush', 'list', s)", "redis.pcall(p, s, s)",
     "t = redis.call('lrange', 'list', 0, -1)", "redis.call('publish', p, s)", "error(t)", "do return t end", "rawset(_G, s, t)", "redis.setresp(3)",
 ];
 

@@ -29,7 +29,7 @@ pub use chordal_store::client::RequestId;
 pub use chordal_store::{
     Archive, Batch, Difference, DiskTrouble, Fingerprint, Head, MemoryStorage, Mirror, Now,
     Position, Record, Rehearsal, RehearsalId, Row, RowIter, STALL_TIME, Stamp, Storage,
-    StorageError, limits,
+    StorageError, Walk, limits,
 };
 pub use config::Config;
 pub use event::{Event, Fault, StoreWarning, Warning};

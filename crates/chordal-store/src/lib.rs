@@ -47,7 +47,7 @@ pub use archive::Archive;
 pub use disk::batch::{Batch, Row};
 pub use disk::memory::MemoryStorage;
 pub use disk::rehearsal::{Rehearsal, RehearsalId};
-pub use disk::storage::{DiskTrouble, Fallible, RowIter, Storage, StorageError};
+pub use disk::storage::{DiskTrouble, Fallible, RowIter, Storage, StorageError, Walk};
 pub use disk::{Disk, STALL_TIME, encoded};
 pub use model::fingerprint::Fingerprint;
 pub use model::limits;

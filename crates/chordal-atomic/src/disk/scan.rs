@@ -6,6 +6,8 @@ use chordal_store::{Disk, Fallible, RehearsalId};
 use super::layout::Range;
 
 const MAX_ROWS: usize = 512;
+/// Over deleted rows too. So a page that is not the last may be empty.
+const MAX_STEPS: usize = 8 * MAX_ROWS;
 
 /// Each page is first rehearsed on another thread, which brings it into the system's cache.
 #[derive(Default)]
@@ -40,13 +42,16 @@ impl Scan {
 
 fn read(disk: &Disk, (from, until): &Range, max_bytes: usize) -> Fallible<Rows> {
     let (mut rows, mut bytes) = (Vec::new(), 0);
-    for row in disk.rows(from, until) {
+    for (steps, row) in disk.walk(from, until).enumerate() {
         let (key, value) = row?;
-        if !rows.is_empty() && (bytes >= max_bytes || rows.len() == MAX_ROWS) {
+        if steps == MAX_STEPS
+            || (!rows.is_empty() && (bytes >= max_bytes || rows.len() == MAX_ROWS))
+        {
             return Ok(Rows { rows, next: Some(key) });
+        } else if let Some(value) = value {
+            bytes += key.len() + value.len();
+            rows.push((key, value));
         }
-        bytes += key.len() + value.len();
-        rows.push((key, value));
     }
     Ok(Rows { rows, next: None })
 }

@@ -15,8 +15,10 @@ use crate::{Job, MAX_WRITE_BYTES, Span};
 
 /// A run ends when it has met this many expired keys, so that their deletes fit an entry.
 const MAX_EXPIRED: usize = 512;
-/// What finding a row counts for as work, beyond its value.
-const ROW_WORK: usize = 128;
+/// What finding or writing a row counts for as work, beyond its value.
+const ROW_WORK: usize = 96;
+/// The pages of a tree are mostly only looked into, so this many of their bytes count for one.
+const PAGE_BYTES_PER_WORK: usize = 8;
 /// A job holds its node up, so it may read and write only this many times what it brings and may take back.
 const WORK_PER_BYTE: usize = 6;
 
@@ -145,7 +147,7 @@ impl Evaluation<'_> {
     ) {
         let (name, row) =
             row::encode(&row::name_of(self.job.position, key), kind, value, revision, expiry);
-        self.spend(value.len());
+        self.spend(work_of(key, kind, value));
         self.effects.set(name, Some(row));
     }
 }
@@ -157,7 +159,7 @@ impl View for Evaluation<'_> {
         }
         let name = row::name_of(self.job.position, key);
         let found = self.find(&name);
-        self.spend(ROW_WORK + found.as_ref().map_or(0, |it| it.value.len()));
+        self.spend(found.as_ref().map_or(ROW_WORK, |it| work_of(key, it.kind, &it.value)));
         if self.may_block {
             let expiry = found.as_ref().ok().and_then(|it| it.expiry);
             self.effects.reads.push((name, expiry.map(|it| it.deadline_ms)));
@@ -247,4 +249,9 @@ impl View for Evaluation<'_> {
             || self.effects.work > WORK_PER_BYTE * (room + self.job.program.len())
             || result.len() + self.effects.bytes > MAX_WRITE_BYTES
     }
+}
+
+fn work_of(key: Key, kind: Kind, value: &[u8]) -> usize {
+    let is_of_tree = kind != Kind::String || key.database == PAGES;
+    ROW_WORK + if is_of_tree { value.len() / PAGE_BYTES_PER_WORK } else { value.len() }
 }

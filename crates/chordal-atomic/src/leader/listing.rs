@@ -11,8 +11,9 @@ use crate::model::row::{self, Name, POSITION_BITS};
 use crate::{Position, Span};
 
 const MAX_ROWS: usize = 4096;
-/// What reading a row and seeking one count for as work, and the most that a page may take.
+/// What reading a row, stepping over a deleted one and seeking one count for as work, and the most that a page may take.
 const ROW_WORK: usize = 512;
+const DELETED_WORK: usize = ROW_WORK / 4;
 const SEEK_WORK: usize = 16 * ROW_WORK;
 const PAGE_WORK: usize = MAX_ROWS * ROW_WORK;
 const POSITION_STEP: u64 = 1 << (64 - POSITION_BITS);
@@ -66,7 +67,7 @@ impl Lister {
                 break;
             }
             work += SEEK_WORK;
-            for found in disk.rows(&layout::data(self.shelf, &start), &until) {
+            for found in disk.walk(&layout::data(self.shelf, &start), &until) {
                 let (name, value) = found.map(|(key, value)| (layout::name_in(&key), value))?;
                 let (position, cursor) = (row::position_in(&name), row::cursor_of(&name));
                 let database = row::key_in(&name).database;
@@ -81,8 +82,8 @@ impl Lister {
                     self.stop_at(position, cursor);
                     break;
                 }
-                work += ROW_WORK + value.len();
-                rows.insert(name, value);
+                work += value.as_ref().map_or(DELETED_WORK, |it| ROW_WORK + it.len());
+                rows.extend(value.map(|it| (name, it)));
             }
         }
         Ok(Page { next: self.beyond, lister: self, rows, work })

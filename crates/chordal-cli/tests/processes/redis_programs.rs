@@ -27,6 +27,8 @@ fn blocked_clients_are_served_in_order_and_one_that_has_gone_takes_nothing() {
         waiting
     });
     drop(gone);
+    send::<()>(&mut there, "SET a string");
+    send::<()>(&mut there, "DEL a");
     for (waiter, element) in waiters.into_iter().zip(["first", "second"]) {
         send::<()>(&mut there, &format!("RPUSH b {element}"));
         assert_eq!(waiter.join().unwrap(), element);
@@ -58,10 +60,16 @@ fn a_subscription_outlasts_changes_of_the_ring_and_one_that_is_not_read_is_cut_o
         let (mut pipeline, mut publisher) = (redis::pipe(), ring.redis(node, 3));
         (0..500).for_each(|number| _ = pipeline.publish("news.1", number));
         assert_eq!(pipeline.query(&mut publisher), Ok(vec![1; 500]));
-        try_send::<()>(&mut publisher, &["EVAL", "redis.call('publish', 'news.2', 500)", "0"])
-            .unwrap();
+        let mut block = redis::pipe();
+        block
+            .atomic()
+            .publish("news.1", 500)
+            .cmd("EVAL")
+            .arg("redis.call('publish', 'news.2', 501)")
+            .arg(0);
+        block.publish("news.1", 502).exec(&mut publisher).unwrap();
         assert!(
-            (0..=500).all(|number| subscriber.get_message().unwrap().get_payload() == Ok(number))
+            (0..=502).all(|number| subscriber.get_message().unwrap().get_payload() == Ok(number))
         );
     };
     check(&ring, 1);
@@ -108,6 +116,7 @@ fn a_script_reaches_nothing_and_one_without_end_is_stopped_and_leaves_nothing() 
         "getmetatable('').__index.len = 1",
         "setmetatable(redis, {})",
         "math.pi = 3",
+        "unpack({}, -2^31, 2^31 - 1)",
     ] {
         assert!(eval(change).is_err(), "{change}");
     }
@@ -120,12 +129,25 @@ fn a_script_reaches_nothing_and_one_without_end_is_stopped_and_leaves_nothing() 
         "string.find(('a'):rep(5000), '.-.-.-.-.-b')",
         "local t = {} for i = 1, 40 do t = {t, t} end return t",
         "local t = {} for i = 1, 40 do t = {t, t} end cjson.encode(t)",
+        "local s = ('\\0'):rep(4e6) local t = s .. 'a' while true do local less = s < t end",
+        "cjson.decode('[' .. ('{\"a\":1},'):rep(1e6) .. '1]')",
+        &format!(
+            "table.remove({{{}}}, 1)",
+            String::from_iter((0..29).map(|it| format!("[{}] = 1, ", 1 << it)))
+        ),
         "for i = 1, 1e9 do redis.pcall('rpush', 'list', ('x'):rep(1e4)) end",
     ] {
         let failure = eval(&format!("redis.call('set', 'mark', 1) {endless}")).unwrap_err();
         assert!(failure.contains("nothing was done"), "{endless}: {failure}");
         assert_eq!(eval("return redis.call('dbsize')"), Ok(Value::Int(0)));
     }
+    assert!(
+        eval(&format!("local a return {}2", "a or ".repeat(50_000))).unwrap_err().contains("limit")
+    );
+    assert_eq!(
+        eval("local t = {} for i = 1, 7900 do t[i] = i end return redis.call('exists', unpack(t))"),
+        Ok(Value::Int(0))
+    );
     let mut pipeline = redis::pipe();
     pipeline
         .incr("n", 1)

@@ -27,9 +27,15 @@ impl<'a> Collection<'a> {
         Collection { name, kind, old: None, tree: Tree::default() }
     }
 
-    /// A sorted set has two entries for each member.
+    /// A sorted set has two entries for each member, and its stale ones.
     pub fn len(&self) -> u64 {
-        if self.kind == Kind::SortedSet { self.tree.len() / 2 } else { self.tree.len() }
+        let entries = self.tree.len().saturating_sub(self.stale());
+        if self.kind == Kind::SortedSet { entries / 2 } else { entries }
+    }
+
+    /// How many entries it has for members that have been removed.
+    pub fn stale(&self) -> u64 {
+        if self.kind == Kind::SortedSet { self.tree.note } else { 0 }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -50,7 +56,7 @@ impl<'a> Collection<'a> {
         if is_end { len - count..len } else { 0..count }
     }
 
-    /// Deletes it, in a time that does not depend on its size. It must be unchanged.
+    /// Deletes it, in a time that does not depend on its size.
     pub fn delete(self, database: &mut Database) {
         database.remove(self.name);
     }
@@ -58,7 +64,9 @@ impl<'a> Collection<'a> {
     /// Returns its length.
     pub fn save(self, database: &mut Database) -> Reply {
         let (len, expiry) = (self.len(), self.old.as_ref().and_then(|it| it.expiry));
-        if self.tree.is_changed() {
+        if len == 0 && self.stale() > 0 {
+            self.delete(database);
+        } else if self.tree.is_changed() {
             let head = self.tree.save(&mut database.pager);
             let new = head.as_deref().map(|head| (self.kind, head, expiry));
             database.write(self.name, self.old.as_ref(), new);

@@ -17,15 +17,13 @@ pub(super) fn unchanged(database: &mut Database, args: Args) -> Answer {
     Ok(if database.is_aborted { Reply::NilArray } else { OK })
 }
 
-/// Blocks until one of the keys is there. Returns about how many pops they are good for.
-pub(super) fn await_any(database: &mut Database, keys: Args) -> Answer {
-    let mut size = |key| match database.get(key)?.kind {
-        Kind::String => Some(1),
-        kind => Collection::open(database, kind, key).ok().map(|it| it.len()),
-    };
-    let found: u64 = keys.iter().filter_map(|key| size(key)).sum();
-    database.is_blocked = found == 0 && database.view().may_block();
-    Ok(count(found))
+/// Blocks until one of the keys is a list. Returns how many pops they are good for.
+pub(super) fn await_list(database: &mut Database, keys: Args) -> Answer {
+    await_any(database, Kind::List, keys)
+}
+
+pub(super) fn await_sorted_set(database: &mut Database, keys: Args) -> Answer {
+    await_any(database, Kind::SortedSet, keys)
 }
 
 /// Counts some keys from a cursor on. Returns the next cursor or 0, their number, and how many of them expire.
@@ -50,6 +48,13 @@ pub(super) fn keep(database: &mut Database, args: Args) -> Answer {
         database.put(args[0], args[1], expiry);
     }
     Ok(OK)
+}
+
+fn await_any(database: &mut Database, kind: Kind, keys: Args) -> Answer {
+    let found: u64 =
+        keys.iter().flat_map(|key| Collection::open(database, kind, key)).map(|it| it.len()).sum();
+    database.is_blocked = found == 0 && database.view().may_block();
+    Ok(count(found))
 }
 
 fn revision_of(database: &mut Database, key: &[u8]) -> u64 {

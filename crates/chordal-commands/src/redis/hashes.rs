@@ -1,5 +1,5 @@
-//! Hashes. A field's entry has a serial number, as a varint, before its value. Redis lists a small
-//! hash in the order in which its fields were added, and programs come to rely on that.
+//! Hashes. A field's entry has a serial number, as a varint, before its value, and the tree's note is the
+//! last. Redis lists a small hash in the order in which its fields were added, and programs come to rely on that.
 
 use bytes::Bytes;
 use prost::encoding::{decode_varint, encode_varint};
@@ -118,7 +118,8 @@ fn set_all(database: &mut Database, command: &str, args: Args) -> Answer {
         let Some(path) = hash.tree.seek(&mut database.pager, &key) else { continue };
         let serial = hash.tree.value_at(&mut database.pager, &path).map(|it| serial_in(&it));
         entry.clear();
-        encode_varint(serial.unwrap_or_else(|| hash.tree.next_serial()), &mut entry);
+        hash.tree.note += u64::from(serial.is_none());
+        encode_varint(serial.unwrap_or(hash.tree.note), &mut entry);
         entry.extend_from_slice(value);
         hash.tree.put_at(&mut database.pager, path, &key, &entry);
     }

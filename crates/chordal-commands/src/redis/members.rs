@@ -2,6 +2,7 @@
 //! So a hash is a cursor that stays good while members come and go, and a random rank is a fair draw.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use bytes::Bytes;
 use smallvec::SmallVec;
@@ -19,6 +20,9 @@ use crate::tree::Entry;
 /// room before them for a sorted set's other entries.
 const BY_MEMBER: u8 = 1;
 const PREFIX_BYTES: usize = 5;
+/// The key of one of those is this, the score in 8 bytes, and the member.
+const BY_SCORE: u8 = 0;
+const SCORE_PREFIX_BYTES: usize = 9;
 /// Redis returns a collection as small as this whole, whatever the cursor and the count.
 pub(super) const SMALL: u64 = 128;
 
@@ -37,18 +41,38 @@ pub(super) fn key_of(member: &[u8]) -> SmallVec<[u8; 64]> {
     key
 }
 
+/// The key of a member's entry in a sorted set's order. `score` is the value of its other entry.
+pub(super) fn key_by_score(score: &[u8], member: &[u8]) -> SmallVec<[u8; 64]> {
+    let mut key = SmallVec::from_slice(&[BY_SCORE]);
+    key.extend_from_slice(score);
+    key.extend_from_slice(member);
+    key
+}
+
 impl Collection<'_> {
     pub fn get(&self, database: &mut Database, member: &[u8]) -> Option<Bytes> {
-        self.tree.get(&mut database.pager, &key_of(member))
+        let value = self.tree.get(&mut database.pager, &key_of(member));
+        value.filter(|value| !self.is_stale(database, member, value))
     }
 
+    /// For a hash or a set.
     pub fn has(&self, database: &mut Database, member: &[u8]) -> bool {
         self.tree.seek(&mut database.pager, &key_of(member)).is_some_and(|it| it.has_entry())
     }
 
     pub fn members(&self, database: &mut Database) -> Vec<Member> {
-        let entries = self.tree.entries(&mut database.pager, self.first_rank()..self.tree.len());
-        entries.into_iter().map(member_of).collect()
+        self.at_ranks(database, 0..self.len())
+    }
+
+    /// Those of a sorted set are in its order.
+    pub fn at_ranks(&self, database: &mut Database, ranks: Range<u64>) -> Vec<Member> {
+        self.tree.entries(&mut database.pager, ranks).into_iter().map(member_of).collect()
+    }
+
+    /// Whether a sorted set has this entry by hash, and none in its order.
+    pub fn is_stale(&self, database: &mut Database, member: &[u8], value: &[u8]) -> bool {
+        let mut ordered = || self.tree.seek(&mut database.pager, &key_by_score(value, member));
+        self.stale() > 0 && ordered().is_some_and(|it| !it.has_entry())
     }
 
     /// Different ones, or if `count` is negative, that many with repeats.
@@ -64,10 +88,7 @@ impl Collection<'_> {
             let drawn = database.random.u64(..=highest);
             let rank = if count < 0 || taken.insert(drawn) { drawn } else { highest };
             taken.insert(rank);
-            let rank = self.first_rank() + rank;
-            members.extend(
-                self.tree.entries(&mut database.pager, rank..rank + 1).pop().map(member_of),
-            );
+            members.extend(self.at_ranks(database, rank..rank + 1));
             if !database.pager.spend(0) {
                 break;
             }
@@ -93,16 +114,16 @@ impl Collection<'_> {
                 if std::mem::replace(&mut last_hash, hash) != hash && is_full {
                     return (members, hash.unwrap_or(0).into());
                 }
+                // Stale entries count too, so that a page among many of them ends.
                 bytes += size_of::<Member>() + entry.key.len() + entry.value.len();
-                members.push(member_of(entry));
+                members.extend(
+                    Some(member_of(entry))
+                        .filter(|(it, value)| !self.is_stale(database, it, value)),
+                );
             }
             rank = end;
         }
         (members, 0)
-    }
-
-    fn first_rank(&self) -> u64 {
-        self.tree.len() - self.len()
     }
 }
 
@@ -167,5 +188,10 @@ pub(super) fn signed_count(digits: &[u8]) -> Answer<i64> {
 }
 
 fn member_of(Entry { key, value }: Entry) -> Member {
-    (key.slice(PREFIX_BYTES.min(key.len())..), value)
+    match *key {
+        [BY_SCORE, ..] if key.len() >= SCORE_PREFIX_BYTES => {
+            (key.slice(SCORE_PREFIX_BYTES..), key.slice(1..SCORE_PREFIX_BYTES))
+        }
+        _ => (key.slice(PREFIX_BYTES.min(key.len())..), value),
+    }
 }

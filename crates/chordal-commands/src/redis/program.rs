@@ -1,15 +1,15 @@
 //! A program is its version of RESP, its database, and then each command as [words].
 //!
-//! Its result is records, each a byte for its kind, a length in 4 big-endian bytes, and that much. First
-//! comes a reply for each command, and then what scripts have published. Or else it is one *abort*.
+//! Its result is records, each a byte for its kind, a length in 4 big-endian bytes, and that much. Each
+//! command has its reply, after what it has published as a script. Or else it is one *abort*.
 
 use bytes::{Buf, BufMut, Bytes};
 use smallvec::SmallVec;
 
 use super::database::Database;
-use super::reply::error;
+use super::reply::{Sink, error};
 use super::spec::Command;
-use crate::{Ending, Key, View, words};
+use crate::{Ending, Key, MAX_VALUE_BYTES, View, words};
 
 pub(crate) const RESP2: u8 = 2;
 pub(crate) const RESP3: u8 = 3;
@@ -26,6 +26,17 @@ pub struct Program(Vec<u8>);
 /// The result of a program.
 #[derive(Clone, Default)]
 pub struct Replies(pub Bytes);
+
+/// Stops taking bytes once it is past any limit. A reply may share far more than it would be worth copying.
+struct Capped<'a>(&'a mut Vec<u8>);
+
+impl Sink for Capped<'_> {
+    fn push(&mut self, bytes: &[u8]) {
+        if self.0.len() < 2 * MAX_VALUE_BYTES {
+            self.0.extend_from_slice(bytes);
+        }
+    }
+}
 
 impl Program {
     /// One without commands, and with room for about this many bytes of them.
@@ -60,13 +71,14 @@ impl Replies {
         self.0.first() == Some(&IDLE_REPLY)
     }
 
-    /// The messages that its scripts have published: for each, its command, its channel and its text.
-    pub fn publications(&self) -> impl Iterator<Item = Vec<Bytes>> + use<> {
-        let mut rest = self.clone();
-        let records = std::iter::from_fn(move || rest.take_record());
-        records.filter(|(kind, _)| *kind == PUBLICATION).filter_map(|(_, record)| {
-            let words: Vec<_> = words::take(&mut &record[..])?;
-            Some(words.into_iter().map(|it| record.slice_ref(it)).collect())
+    /// The messages that its scripts have published. Each has the place of its script among the
+    /// commands, and the words of its own command.
+    pub fn publications(&self) -> impl Iterator<Item = (usize, Vec<Bytes>)> + use<> {
+        let (mut rest, mut place) = (self.clone(), 0);
+        std::iter::from_fn(move || rest.take_record()).filter_map(move |(kind, record)| {
+            place += usize::from(kind != PUBLICATION);
+            let words: Vec<_> = (kind == PUBLICATION).then(|| words::take(&mut &record[..]))??;
+            Some((place, words.into_iter().map(|it| record.slice_ref(it)).collect()))
         })
     }
 
@@ -81,7 +93,8 @@ impl Iterator for Replies {
     type Item = Bytes;
 
     fn next(&mut self) -> Option<Bytes> {
-        self.take_record().filter(|(kind, _)| *kind != PUBLICATION).map(|(_, reply)| reply)
+        let mut records = std::iter::from_fn(|| self.take_record());
+        records.find(|(kind, _)| *kind != PUBLICATION).map(|(_, reply)| reply)
     }
 }
 
@@ -102,14 +115,14 @@ pub(crate) fn run(program: &[u8], view: &mut dyn View, result: &mut Vec<u8>) -> 
             let reply = if database.is_aborted { reply } else { error("a collection is damaged") };
             database.view().roll_back();
             result.clear();
-            put_record(result, ABORT, |out| reply.encode(version == RESP3, out));
+            put_record(result, ABORT, |out| reply.encode(version == RESP3, &mut Capped(out)));
             return Some(Ending::Done);
         }
+        for publication in database.publications.drain(..) {
+            put_record(result, PUBLICATION, |out| out.extend(publication));
+        }
         let kind = if database.view().has_written() { REPLY } else { IDLE_REPLY };
-        put_record(result, kind, |out| reply.encode(version == RESP3, out));
-    }
-    for publication in &database.publications {
-        put_record(result, PUBLICATION, |out| out.extend_from_slice(publication));
+        put_record(result, kind, |out| reply.encode(version == RESP3, &mut Capped(out)));
     }
     Some(Ending::Done)
 }

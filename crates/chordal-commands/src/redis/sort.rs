@@ -6,7 +6,7 @@ use super::collection::Collection;
 use super::database::{Args, Database, is, next};
 use super::lists::{self, End};
 use super::reply::{Answer, Reply, error, integer, optional, syntax_error, wrong_type};
-use super::{floats, hashes, sets, sorted_sets};
+use super::{floats, hashes, sets};
 use crate::{Kind, MAX_KEY_BYTES};
 
 /// What sorting an element counts for as work.
@@ -95,8 +95,7 @@ fn elements_of(database: &mut Database, kind: Kind, name: &[u8]) -> Answer<Vec<B
     database.pager.spend(ELEMENT_WORK.saturating_mul(all.end as usize));
     Ok(match kind {
         Kind::List => lists::elements(database, &collection, all),
-        Kind::Set => sets::names(collection.members(database)),
-        _ => sorted_sets::at_ranks(database, &collection, all).into_iter().map(|it| it.0).collect(),
+        _ => sets::names(collection.members(database)),
     })
 }
 

@@ -1,5 +1,8 @@
 //! Sorted sets. A member has two entries: one by its hash, whose value is its score, and one in the
 //! set's order. Those come first in the tree, so a member's rank is that of its entry.
+//!
+//! The members of a range are scattered among the hashes. So when a long range is removed, their entries
+//! there are left *stale*, and later writes clear them away. The tree's note is their number.
 
 use std::ops::Range;
 
@@ -9,13 +12,12 @@ use smallvec::SmallVec;
 use super::collection::{Collection, pop_count};
 use super::database::{Args, Database, is};
 use super::floats;
-use super::members::{self, key_of};
+use super::members::{self, key_by_score, key_of};
 use super::reply::{Answer, Reply, count, error, syntax_error};
 use crate::Kind;
 
-/// The key of an entry in the set's order is this, the score, and the member.
-const BY_SCORE: u8 = 0;
-const PREFIX_BYTES: usize = 9;
+/// A range of more members than this leaves stale entries.
+const LONG_RANGE: u64 = 64;
 const SIGN: u64 = 1 << 63;
 
 pub(super) type Scored = (Bytes, f64);
@@ -44,11 +46,15 @@ pub(super) fn zadd(database: &mut Database, args: Args) -> Answer {
             continue;
         } else if old != Some(score) {
             old.inspect(|old| _ = set.tree.remove(&mut database.pager, &ordered(*old, member)));
+            if old.is_none() && set.stale() > 0 {
+                set.tree.note -= u64::from(set.tree.remove(&mut database.pager, &key_of(member)));
+            }
             add(database, &mut set, member, score);
             counted += u64::from(ch || old.is_none());
         }
         last = Some(score);
     }
+    tidy(database, &mut set, pairs.len() as u64);
     set.save(database);
     Ok(if incr { last.map_or(Reply::Nil, Reply::Double) } else { count(counted) })
 }
@@ -126,17 +132,20 @@ pub(super) fn at_ranks(
     set: &Collection,
     ranks: Range<u64>,
 ) -> Vec<Scored> {
-    let keys = set.tree.entries(&mut database.pager, ranks).into_iter().map(|it| it.key);
-    let keys = keys.filter(|key| key.len() >= PREFIX_BYTES);
-    keys.map(|key| (key.slice(PREFIX_BYTES..), score_in(&key[1..]))).collect()
+    let members = set.at_ranks(database, ranks).into_iter();
+    members.map(|(member, entry)| (member, score_in(&entry))).collect()
 }
 
 pub(super) fn remove_ranks(database: &mut Database, mut set: Collection, ranks: Range<u64>) {
     if ranks == (0..set.len()) {
         return set.delete(database);
     }
-    for (member, _) in at_ranks(database, &set, ranks.clone()) {
-        set.tree.remove(&mut database.pager, &key_of(&member));
+    if ranks.end - ranks.start > LONG_RANGE {
+        set.tree.note += ranks.end - ranks.start;
+    } else {
+        for (member, _) in set.at_ranks(database, ranks.clone()) {
+            set.tree.remove(&mut database.pager, &key_of(&member));
+        }
     }
     set.tree.remove_ranks(&mut database.pager, ranks);
     set.save(database);
@@ -175,15 +184,12 @@ pub(super) fn listed(members: Vec<Scored>, with_scores: bool) -> Reply {
 
 /// The key of a member's entry in the set's order.
 pub(super) fn ordered(score: f64, member: &[u8]) -> SmallVec<[u8; 64]> {
-    let mut key = SmallVec::from_slice(&[BY_SCORE]);
-    key.extend_from_slice(&sortable(score).to_be_bytes());
-    key.extend_from_slice(member);
-    key
+    key_by_score(&sortable(score).to_be_bytes(), member)
 }
 
 /// A key above those of all members with this score, and below the rest.
 pub(super) fn beyond(score: f64) -> SmallVec<[u8; 64]> {
-    [BY_SCORE].into_iter().chain(sortable(score).saturating_add(1).to_be_bytes()).collect()
+    key_by_score(&sortable(score).saturating_add(1).to_be_bytes(), &[])
 }
 
 pub(super) fn score_in(entry: &[u8]) -> f64 {
@@ -201,6 +207,19 @@ fn sortable(score: f64) -> u64 {
 fn add(database: &mut Database, set: &mut Collection, member: &[u8], score: f64) {
     set.tree.put(&mut database.pager, &key_of(member), &sortable(score).to_be_bytes());
     set.tree.put(&mut database.pager, &ordered(score, member), &[]);
+}
+
+/// While many entries are stale, looks at four for each member that has been written, and drops the stale ones.
+fn tidy(database: &mut Database, set: &mut Collection, written: u64) {
+    if set.stale() > set.len() / 4 && set.tree.is_changed() {
+        let count = (4 * written).min(set.stale()).min(4096);
+        let first = set.len() + database.random.u64(..=set.len() + set.stale() - count);
+        for (member, value) in set.at_ranks(database, first..first + count) {
+            if set.is_stale(database, &member, &value) {
+                set.tree.note -= u64::from(set.tree.remove(&mut database.pager, &key_of(&member)));
+            }
+        }
+    }
 }
 
 fn float(word: &[u8]) -> Answer<f64> {

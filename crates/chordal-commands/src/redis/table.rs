@@ -198,7 +198,8 @@ pub const FAMILIES: &[Family] = &[
 pub const ERRANDS: &[Command] = table! {
     "revision" 2 Reads One => errands::revision,
     "unchanged" 3 Reads One => errands::unchanged,
-    "await" -2 Reads All => errands::await_any,
+    "await list" -2 Reads All => errands::await_list,
+    "await zset" -2 Reads All => errands::await_sorted_set,
     "census" 2 Reads Every => errands::census,
     "keep" -3 Writes One => errands::keep,
 };

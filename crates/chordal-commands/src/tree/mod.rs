@@ -22,7 +22,7 @@ const ROOT: u64 = 0;
 /// A longer value is apart, so that a change to its neighbours does not copy it.
 const INLINE_BYTES: usize = 512;
 /// A tree that has never had more pages than this is deleted on the spot.
-const FEW_PAGES: u64 = 16;
+const FEW_PAGES: u64 = 64;
 /// What a way down the tree, and an entry that is read, count for as work.
 const DESCENT_BYTES: usize = 384;
 const ENTRY_BYTES: usize = 16;
@@ -33,7 +33,8 @@ pub(crate) struct Tree {
     len: u64,
     /// Of its keys and values.
     bytes: u64,
-    last_serial: u64,
+    /// For its collection's own use. It is saved only with a change.
+    pub note: u64,
     last_page: u64,
     id: TreeId,
     root: Bytes,
@@ -72,10 +73,10 @@ struct Step {
 impl Tree {
     pub fn open(head: Bytes) -> Tree {
         let mut rest = &head[..];
-        let [len, bytes, last_serial, last_page, revision, serial] =
+        let [len, bytes, note, last_page, revision, serial] =
             [(); 6].map(|()| take_number(&mut rest).unwrap_or(0));
         let (id, root) = (TreeId { revision, serial: serial as u32 }, head.slice_ref(rest));
-        Tree { len, bytes, last_serial, last_page, id, root, ..Tree::default() }
+        Tree { len, bytes, note, last_page, id, root, ..Tree::default() }
     }
 
     pub fn is_changed(&self) -> bool {
@@ -84,12 +85,12 @@ impl Tree {
 
     /// Writes the pages that have changed, and returns the head. An empty tree has neither.
     pub fn save(self, pager: &mut Pager) -> Option<Vec<u8>> {
-        let Tree { len, bytes, last_serial, last_page, id, root, changed, .. } = self;
+        let Tree { len, bytes, note, last_page, id, root, changed, .. } = self;
         let mut changed = SmallVec::<[_; 8]>::from_iter(changed);
         changed.sort_unstable_by_key(|(number, _)| *number);
         changed.iter().for_each(|(number, page)| pager.write(id, *number, page));
         let mut head = Vec::with_capacity(24 + root.len());
-        for number in [len, bytes, last_serial, last_page, id.revision, id.serial.into()] {
+        for number in [len, bytes, note, last_page, id.revision, id.serial.into()] {
             encode_varint(number, &mut head);
         }
         head.extend_from_slice(&root);
@@ -98,7 +99,7 @@ impl Tree {
 
     /// Returns the head of another tree with the same entries.
     pub fn copy(&self, pager: &mut Pager) -> Option<Vec<u8>> {
-        let mut copy = Tree { last_serial: self.last_serial, ..Tree::default() };
+        let mut copy = Tree { note: self.note, ..Tree::default() };
         for Entry { key, value } in self.entries(pager, 0..self.len) {
             let end = copy.seek_rank(pager, copy.len)?;
             copy.put_at(pager, end, &key, &value);
@@ -242,12 +243,6 @@ impl Tree {
 
 /// Writing. A path is good until the next change.
 impl Tree {
-    /// A number above all that it has given before.
-    pub fn next_serial(&mut self) -> u64 {
-        self.last_serial += 1;
-        self.last_serial
-    }
-
     /// Writes an entry, in place of the one that is there, if any.
     pub fn put_at(&mut self, pager: &mut Pager, path: Path, key: &[u8], value: &[u8]) {
         let mut item = Vec::with_capacity(24 + key.len() + value.len().min(INLINE_BYTES));
@@ -333,7 +328,7 @@ impl Tree {
     ) {
         if child.entries == 0 {
             self.free(pager, child.number);
-        } else if let Some((middle, between)) = page::middle(&page) {
+        } else if let Some((middle, between)) = page::middle(&page, false) {
             let (first, second) = (page[..middle].to_vec(), [&page[..1], &page[middle..]].concat());
             for (key, number, half) in
                 [(key, child.number, first), (between, self.new_page(pager), second)]
@@ -353,7 +348,7 @@ impl Tree {
     }
 
     fn set_root(&mut self, pager: &mut Pager, mut page: Vec<u8>) {
-        while page::middle(&page).is_some() {
+        while page::middle(&page, true).is_some() {
             let mut links = vec![height(&page).saturating_add(1)];
             let child = Child { entries: self.len, number: self.new_page(pager) };
             self.settle(pager, &[], child, page, &mut links);

@@ -12,6 +12,9 @@ use prost::encoding::{decode_varint, encode_varint};
 
 /// Every write copies and logs a page of each level, so they are small.
 const PAGE_BYTES: usize = 1 << 10;
+/// A command on many members of a large collection writes a leaf for each. So a leaf with keys is
+/// also too large if it has over this many bytes and entries, unless it is the root.
+const KEYED_LEAF: (usize, usize) = (256, 10);
 
 #[derive(Clone)]
 pub(super) struct Item<'a> {
@@ -78,8 +81,10 @@ pub(super) fn entries(page: &[u8]) -> u64 {
 }
 
 /// If it is too large: where its second half begins, and a key that tells the halves apart.
-pub(super) fn middle(page: &[u8]) -> Option<(usize, &[u8])> {
-    if page.len() <= PAGE_BYTES {
+pub(super) fn middle(page: &[u8], is_root: bool) -> Option<(usize, &[u8])> {
+    let is_long_leaf = !is_root && height(page) == 0 && page.len() > KEYED_LEAF.0;
+    let has_many_keys = || items(page).nth(KEYED_LEAF.1).is_some_and(|it| !it.key.is_empty());
+    if page.len() <= PAGE_BYTES && !(is_long_leaf && has_many_keys()) {
         return None;
     }
     // With two children in each half, a tree stays shallow however long its keys are.

@@ -36,8 +36,8 @@ pub struct Wave<'a, W> {
     /// was too large, or one of several commands was a script that had to be stopped.
     results: Vec<Answer<Option<Replies>>>,
     has_scripts: bool,
-    /// What those have published.
-    publications: Vec<Vec<Bytes>>,
+    /// What those have published, each with its script's place in its job.
+    publications: Vec<(usize, Vec<Bytes>)>,
 }
 
 /// A command, or that command for one of its keys.
@@ -169,9 +169,14 @@ impl<'a, W: AsRef<[u8]>> Wave<'a, W> {
 
     /// Sends what its scripts have published so far. Like any message, those may be lost.
     pub async fn publish(&mut self, ring: &Handle) {
-        let all = std::mem::take(&mut self.publications);
+        self.publish_before(ring, usize::MAX).await
+    }
+
+    /// The same for the scripts before this place, if it has one tag.
+    pub async fn publish_before(&mut self, ring: &Handle, place: usize) {
+        let all = Vec::from_iter(self.publications.extract_if(.., |(of, _)| *of < place));
         if !all.is_empty() {
-            let all = all.iter().filter_map(|words| Publication::of(words)).collect();
+            let all = all.iter().filter_map(|(_, words)| Publication::of(words)).collect();
             _ = Box::pin(subscriptions::publish(ring, all)).await;
         }
     }

@@ -29,8 +29,9 @@ pub async fn pop(session: &Session, command: &'static Command, args: &[Bytes]) -
     }
     let sources = if command.keys == Keys::Two { 1 } else { usize::MAX };
     let keys = Vec::from_iter(command.keys.of(args).take(sources).cloned());
-    let line = session.port.lines.line_for(session.database, &keys);
-    let job = Job { wait_ms: WAIT_MS, ..job_for(session.database, "await", &keys) };
+    let errand = if command.name.starts_with("bz") { "await zset" } else { "await list" };
+    let line = session.port.lines.line_for((session.database, errand, keys.clone()));
+    let job = Job { wait_ms: WAIT_MS, ..job_for(session.database, errand, &keys) };
     let (unblock, unblocked) = oneshot::channel();
     lock(&session.client.state).unblock = Some(unblock);
     let interruption = async {

@@ -12,17 +12,17 @@ use crate::locks::lock;
 #[derive(Default)]
 pub struct Lines(Mutex<HashMap<Awaited, Weak<Line>>>);
 
-/// A database, and keys in it.
-type Awaited = (u8, Vec<Bytes>);
+/// A database, the errand that waits there, and its keys.
+type Awaited = (u8, &'static str, Vec<Bytes>);
 pub type Line = tokio::sync::Mutex<()>;
 
 impl Lines {
-    pub fn line_for(&self, database: u8, keys: &[Bytes]) -> Arc<Line> {
+    pub fn line_for(&self, awaited: Awaited) -> Arc<Line> {
         let mut lines = lock(&self.0);
         if lines.len() == lines.capacity() {
             lines.retain(|_, line| line.strong_count() > 0);
         }
-        let place = lines.entry((database, keys.to_vec())).or_default();
+        let place = lines.entry(awaited).or_default();
         let line = place.upgrade().unwrap_or_default();
         *place = Arc::downgrade(&line);
         line

@@ -67,10 +67,17 @@ pub async fn exec(session: &mut Session, mut block: Block) -> Answer {
     }
     let ring = session.ring()?.clone();
     for (admitted, words) in &mut block.commands {
-        if let Admitted::Atomic(command) = admitted
-            && command.is_script()
-        {
-            *command = session.port.scripts.prepare(&ring, command, words).await?;
+        match admitted {
+            Admitted::Atomic(command) if command.is_script() => {
+                *command = session.port.scripts.prepare(&ring, command, words).await?
+            }
+            // A later command of the block may need the script. Its own turn gives the reply.
+            Admitted::Other(spec)
+                if spec.name == "script" && words[1].eq_ignore_ascii_case(b"load") =>
+            {
+                _ = session.port.scripts.run(&ring, b"load", &words[2..]).await
+            }
+            _ => {}
         }
     }
     let errand = errand("unchanged")?;
@@ -92,7 +99,6 @@ pub async fn exec(session: &mut Session, mut block: Block) -> Answer {
     if let Some(abort) = session.presence.attend(wave.run_whole(&ring)).await? {
         return Ok(abort);
     }
-    wave.publish(&ring).await;
     for place in 0..watches.len() {
         wave.reply(&ring, place).await?;
     }
@@ -100,10 +106,14 @@ pub async fn exec(session: &mut Session, mut block: Block) -> Answer {
     for (admitted, words) in &block.commands {
         let (Ok(reply) | Err(reply)) = match admitted {
             Admitted::Atomic(_) => wave.reply(&ring, places.next().unwrap_or_default()).await,
-            Admitted::Other(spec) => session.run(spec.name, words).await,
+            Admitted::Other(spec) => {
+                wave.publish_before(&ring, places.start).await;
+                session.run(spec.name, words).await
+            }
         };
         replies.push(reply);
     }
+    wave.publish(&ring).await;
     Ok(Reply::Array(replies))
 }
 

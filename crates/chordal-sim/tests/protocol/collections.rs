@@ -135,3 +135,32 @@ fn a_scan_misses_nothing_that_stays_while_other_things_come_and_go_and_groups_sp
         assert_eq!(seen, Vec::from_iter(staying.clone()), "{scan}");
     }
 }
+
+#[test]
+fn most_of_a_large_sorted_set_goes_in_one_step_and_later_writes_clear_up_after_it() {
+    let mut sim = founded(4, 1, |_| {});
+    let member = format!("# {}#", "m".repeat(100));
+    fill(&mut sim, "zadd z", &member, 100_000);
+    assert_eq!(run(&mut sim, 2, "zremrangebyscore z 200 +inf"), ["99800"]);
+    let (mut cursor, mut found) = ("0".to_owned(), 0);
+    while let [next, page @ ..] = &run(&mut sim, 2, &format!("zscan z {cursor} count 50"))[..] {
+        assert!(page.len() < 110);
+        (cursor, found) = (next.clone(), found + page.len() / 2);
+        if cursor == "0" {
+            break;
+        }
+    }
+    assert_eq!(found, 200);
+    let usage = |sim: &mut Sim| run(sim, 2, "memory usage z")[0].parse::<u64>().unwrap();
+    let before = usage(&mut sim);
+    for round in 0..40 {
+        fill(&mut sim, "zadd z", &format!("{round} new#"), 1000);
+    }
+    assert!(usage(&mut sim) < before / 10);
+    assert_eq!(run(&mut sim, 2, "zcard z"), ["1200"]);
+    assert_eq!(run(&mut sim, 2, "zpopmin z 1199").len(), 2398);
+    let last = run(&mut sim, 2, "zrange z 0 0").remove(0);
+    assert_eq!(run(&mut sim, 2, &format!("zrem z {last}")), ["1"]);
+    sim.run_for(seconds(60));
+    assert_eq!(rows(&sim, 0), 1);
+}

@@ -103,6 +103,15 @@ impl Disk {
         (from < until).then(|| self.storage.scan(from, until)).into_iter().flatten()
     }
 
+    /// The same, with those that have been [deleted](Storage::walk).
+    pub fn walk(
+        &self,
+        from: &[u8],
+        until: &[u8],
+    ) -> impl Iterator<Item = Fallible<(Bytes, Option<Bytes>)>> + use<'_> {
+        (from < until).then(|| self.storage.walk(from, until)).into_iter().flatten()
+    }
+
     /// Writes a row.
     pub fn put(&mut self, key: &[u8], row: &impl prost::Message) {
         self.put_with(key, |bytes| row.encode_raw(bytes));

@@ -17,6 +17,12 @@ pub trait Storage: Send {
     /// The rows from `from` up to but not including `until`, in key order. `from` is the lower.
     fn scan(&self, from: &[u8], until: &[u8]) -> RowIter<'_>;
 
+    /// The same with the rows that have been deleted, but must still be stepped over. A reader can
+    /// then stop among a million of those.
+    fn walk(&self, from: &[u8], until: &[u8]) -> Walk<'_> {
+        Box::new(self.scan(from, until).map(|row| row.map(|(key, value)| (key, Some(value)))))
+    }
+
     /// Changes what is read from now on.
     fn set(&mut self, row: Row<'_>);
 
@@ -65,6 +71,9 @@ pub trait Storage: Send {
 
 /// Keys with their values.
 pub type RowIter<'a> = Box<dyn Iterator<Item = Result<(Bytes, Bytes), StorageError>> + 'a>;
+
+/// Rows in key order, with no value for one that has been deleted.
+pub type Walk<'a> = Box<dyn Iterator<Item = Result<(Bytes, Option<Bytes>), StorageError>> + 'a>;
 
 /// Storage failed, or returned something that was never written.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -7,7 +7,7 @@ use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use chordal_core::{Row, RowIter, Storage};
+use chordal_core::{Row, RowIter, Storage, Walk};
 
 use super::budget::Budget;
 use super::cache::RowCache;
@@ -16,7 +16,7 @@ use super::errors::Fallible;
 use super::gauges::Gauges;
 use super::generation::{Change, Generation};
 use super::job::Job;
-use super::tables::Tables;
+use super::tables::{Tables, without_deleted};
 
 /// A node that deletes nothing and logs less than this for a while gives back the room of its logs.
 const QUIET_BYTES: usize = 256 << 10;
@@ -138,7 +138,11 @@ impl Storage for Rows {
     }
 
     fn scan(&self, from: &[u8], until: &[u8]) -> RowIter<'_> {
-        let older = overlay(self.tables.scan(from, until), self.previous.rows.range(from, until));
+        without_deleted(self.walk(from, until))
+    }
+
+    fn walk(&self, from: &[u8], until: &[u8]) -> Walk<'_> {
+        let older = overlay(self.tables.walk(from, until), self.previous.rows.range(from, until));
         overlay(older, self.recent.range(from, until))
     }
 
@@ -189,20 +193,16 @@ fn draw_share() -> f64 {
 }
 
 /// `rows` as they are once `changes` are applied.
-fn overlay<'a>(rows: RowIter<'a>, changes: impl Iterator<Item = Change<'a>> + 'a) -> RowIter<'a> {
+fn overlay<'a>(rows: Walk<'a>, changes: impl Iterator<Item = Change<'a>> + 'a) -> Walk<'a> {
     let (mut rows, mut changes) = (rows.peekable(), changes.peekable());
     Box::new(std::iter::from_fn(move || {
-        loop {
-            let change = match rows.peek() {
-                Some(Ok((row_key, _))) => changes.next_if(|(key, _)| *key <= &row_key[..]),
-                Some(Err(_)) => None,
-                None => changes.next(),
-            };
-            let Some((key, value)) = change else { return rows.next() };
-            rows.next_if(|row| matches!(row, Ok((row_key, _)) if row_key == key));
-            if let Some(value) = value {
-                return Some(Ok((Bytes::copy_from_slice(key), value)));
-            }
-        }
+        let change = match rows.peek() {
+            Some(Ok((row_key, _))) => changes.next_if(|(key, _)| *key <= &row_key[..]),
+            Some(Err(_)) => None,
+            None => changes.next(),
+        };
+        let Some((key, value)) = change else { return rows.next() };
+        rows.next_if(|row| matches!(row, Ok((row_key, _)) if row_key == key));
+        Some(Ok((Bytes::copy_from_slice(key), value)))
     }))
 }

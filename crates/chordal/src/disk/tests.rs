@@ -59,6 +59,17 @@ fn reads_see_every_write_through_checkpoints_merges_and_restarts() {
 }
 
 #[test]
+fn a_walk_shows_a_deleted_row_that_it_steps_over() {
+    let directory = tempfile::tempdir().unwrap();
+    let (mut model, mut random) = (Model::new(), fastrand::Rng::with_seed(1));
+    let mut opened = Disk::open(directory.path(), SETTINGS).unwrap();
+    (0..100).for_each(|_| write(&mut opened, &mut model, &mut random));
+    model.keys().for_each(|key| opened.storage.set((key, None)));
+    let steps = Vec::from_iter(opened.storage.walk(&[1], &[255]).map(Result::unwrap));
+    assert!(steps.len() > model.len() / 2 && steps.iter().all(|(_, value)| value.is_none()));
+}
+
+#[test]
 fn rows_that_are_not_at_hand_are_prefetched_as_they_were_last_written() {
     let directory = tempfile::tempdir().unwrap();
     let (mut model, mut random) = (Model::new(), fastrand::Rng::with_seed(1));

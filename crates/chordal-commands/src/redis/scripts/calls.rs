@@ -9,7 +9,7 @@ use crate::redis::database::{Args, Database, is};
 use crate::redis::floats;
 use crate::redis::reply::{Answer, Reply, bulk, count, error};
 use crate::redis::spec::{Command, Keys};
-use crate::{tag_of, words};
+use crate::{MAX_VALUE_BYTES, tag_of, words};
 
 pub(super) struct Caller<'a, 'v> {
     pub database: &'a mut Database<'v>,
@@ -21,21 +21,26 @@ pub(super) struct Caller<'a, 'v> {
 impl Caller<'_, '_> {
     /// Returns the reply, and whether it is an error.
     pub fn call(&mut self, lua: &Lua, words: MultiValue) -> mlua::Result<(Value, bool)> {
-        let word = |value: &Value| match value {
-            Value::String(text) => Some(text.clone()),
-            Value::Integer(number) => lua.create_string(floats::text(*number as f64)).ok(),
-            Value::Number(number) => lua.create_string(floats::text(*number)).ok(),
-            _ => None,
+        // Lua's strings are let go of one by one, since only a few thousand can be held at once.
+        let (mut bytes, mut ends) = (Vec::new(), SmallVec::<[_; 8]>::from_slice(&[0]));
+        let mut add = |word: Value| {
+            match word {
+                Value::String(text) => bytes.extend_from_slice(&text.as_bytes()),
+                Value::Integer(number) => bytes.extend(floats::text(number as f64).bytes()),
+                Value::Number(number) => bytes.extend(floats::text(number).bytes()),
+                _ => return false,
+            }
+            ends.push(bytes.len());
+            bytes.len() <= 2 * MAX_VALUE_BYTES
+        };
+        let (Ok(reply) | Err(reply)) = match words.into_iter().all(&mut add) {
+            true => self.run(&SmallVec::<[_; 8]>::from_iter(
+                ends.windows(2).map(|it| &bytes[it[0]..it[1]]),
+            )),
+            false if bytes.len() > 2 * MAX_VALUE_BYTES => return Err(meter::stop(lua, TOO_MUCH)),
+            false => Err(error("Lua redis lib command arguments must be strings or integers")),
         };
         let is_resp3 = lua.app_data_ref().is_some_and(|it: mlua::AppDataRef<Resp3>| it.0);
-        let (Ok(reply) | Err(reply)) =
-            match words.iter().map(word).collect::<Option<SmallVec<[_; 8]>>>() {
-                Some(words) => {
-                    let words = SmallVec::<[_; 8]>::from_iter(words.iter().map(|it| it.as_bytes()));
-                    self.run(&SmallVec::<[_; 8]>::from_iter(words.iter().map(|it| &**it)))
-                }
-                None => Err(error("Lua redis lib command arguments must be strings or integers")),
-            };
         if !self.database.pager.spend(0) {
             return Err(meter::stop(lua, TOO_MUCH));
         }

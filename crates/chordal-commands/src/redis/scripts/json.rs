@@ -3,14 +3,13 @@
 use std::io::Write;
 
 use mlua::{BString, Error, Lua, LuaString, Table, Value};
+use serde::de::DeserializeSeed;
 
 use super::conversions::MAX_DEPTH;
+use super::decoding::Decoder;
 use super::meter::{self, TOO_LARGE};
 use crate::MAX_VALUE_BYTES;
 use crate::redis::floats;
-
-/// Each byte of a text may become many of memory, before Lua's own limit sees any.
-pub(super) const MAX_DECODED_BYTES: usize = MAX_VALUE_BYTES;
 
 pub(super) fn library(lua: &Lua) -> mlua::Result<Table> {
     let library = lua.create_table()?;
@@ -21,35 +20,14 @@ pub(super) fn library(lua: &Lua) -> mlua::Result<Table> {
     };
     library.set("encode", lua.create_function(encode)?)?;
     let decode = |lua: &Lua, text: LuaString| {
-        let text = Some(text.as_bytes()).filter(|it| it.len() <= MAX_DECODED_BYTES);
-        let json = serde_json::from_slice(&text.ok_or_else(|| meter::stop(lua, TOO_LARGE))?);
-        to_lua(lua, json.map_err(|why| Error::runtime(format!("invalid JSON: {why}")))?)
+        let text = text.as_bytes();
+        let mut json = serde_json::Deserializer::from_slice(&text);
+        let value =
+            Decoder::new(lua, true).deserialize(&mut json).and_then(|it| json.end().map(|()| it));
+        value.map_err(|why| Error::runtime(format!("invalid JSON: {why}")))
     };
     library.set("decode", lua.create_function(decode)?)?;
     Ok(library)
-}
-
-fn to_lua(lua: &Lua, json: serde_json::Value) -> mlua::Result<Value> {
-    use serde_json::Value as Json;
-    let table = || meter::check(lua).and_then(|()| lua.create_table());
-    Ok(match json {
-        Json::Null => Value::NULL,
-        Json::Bool(truth) => Value::Boolean(truth),
-        Json::Number(number) => Value::Number(number.as_f64().unwrap_or_default()),
-        Json::String(text) => Value::String(lua.create_string(text)?),
-        Json::Array(items) => {
-            let table = table()?;
-            items
-                .into_iter()
-                .try_for_each(|it| meter::check(lua).and(table.raw_push(to_lua(lua, it)?)))?;
-            Value::Table(table)
-        }
-        Json::Object(fields) => {
-            let table = table()?;
-            fields.into_iter().try_for_each(|(name, it)| table.raw_set(name, to_lua(lua, it)?))?;
-            Value::Table(table)
-        }
-    })
 }
 
 fn write(lua: &Lua, value: &Value, depth: usize, out: &mut Vec<u8>) -> mlua::Result<()> {

@@ -4,31 +4,36 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
+use cpu_time::ThreadTime;
 use mlua::Lua;
 
 /// For all the scripts of a program. It is half of the silence that starts an election.
 const MAX_TIME: Duration = Duration::from_millis(250);
+const SHORT_TIME: Duration = Duration::from_millis(1);
 pub(super) const MAX_MEMORY_BYTES: usize = 64 << 20;
 const TOO_LONG: &str = "it ran for over 250 ms";
 pub(super) const TOO_MUCH: &str = "it read or wrote too much";
 pub(super) const TOO_LARGE: &str = "it took over 64 MiB of memory";
 
 pub(super) struct Meter {
-    read_at: Cell<Instant>,
-    used: Cell<Duration>,
-    /// The longest time between two readings is forgiven, since the process may have been paused.
-    longest_gap: Cell<Duration>,
+    /// The thread's own time decides, since the process may be paused. It is slower to read.
+    began: (Instant, Option<ThreadTime>),
+    allowed: Duration,
     stopped_for: Cell<Option<&'static str>>,
 }
 
 impl Meter {
     pub fn start(used: Duration) -> Meter {
-        let (longest_gap, stopped_for) = Default::default();
-        Meter { read_at: Instant::now().into(), used: used.into(), longest_gap, stopped_for }
+        let began = (Instant::now(), ThreadTime::try_now().ok());
+        Meter { began, allowed: MAX_TIME.saturating_sub(used), stopped_for: Cell::default() }
     }
 
+    /// Since it was started.
     pub fn used(&self) -> Duration {
-        self.used.get() + self.read_at.get().elapsed().min(self.longest_gap.get())
+        match self.began.0.elapsed() {
+            time if time < SHORT_TIME => time,
+            time => self.began.1.and_then(|it| it.try_elapsed().ok()).unwrap_or(time),
+        }
     }
 
     pub fn stopped_for(&self) -> Option<&'static str> {
@@ -39,14 +44,12 @@ impl Meter {
 /// Fails once the script is to stop, and from then on.
 pub(super) fn check(lua: &Lua) -> mlua::Result<()> {
     let Some(meter) = lua.app_data_ref::<Meter>() else { return Ok(()) };
-    let now = Instant::now();
-    let gap = now - meter.read_at.replace(now);
-    let longest = meter.longest_gap.replace(gap.max(meter.longest_gap.get()));
-    meter.used.set(meter.used.get() + gap.min(longest));
-    match meter.stopped_for.get().or((meter.used.get() > MAX_TIME).then_some(TOO_LONG)) {
-        Some(why) => Err(stop(lua, why)),
-        None => Ok(()),
-    }
+    let is_late = meter.began.0.elapsed() > meter.allowed && meter.used() > meter.allowed;
+    meter
+        .stopped_for
+        .get()
+        .or(is_late.then_some(TOO_LONG))
+        .map_or(Ok(()), |why| Err(stop(lua, why)))
 }
 
 /// Returns an error that no script can catch.

@@ -6,11 +6,12 @@
 //! | `meter` | stops one that runs for too long |
 //! | `calls` | `redis.call` |
 //! | `conversions` | between replies and Lua's values |
-//! | `patterns`, `matcher`, `json`, `msgpack`, `bits` | the libraries that are not Lua's own |
+//! | `patterns`, `matcher`, `json`, `msgpack`, `decoding`, `bits` | the libraries that are not Lua's own |
 
 mod bits;
 mod calls;
 mod conversions;
+mod decoding;
 mod digest;
 mod json;
 mod matcher;

@@ -2,10 +2,10 @@
 
 use mlua::{BString, Error, Lua, LuaString, MultiValue, Table, Value};
 use rmp::encode;
-use rmpv::ValueRef;
+use serde::de::DeserializeSeed;
 
-use super::conversions::MAX_DEPTH;
-use super::json::{MAX_DECODED_BYTES, array_shape};
+use super::decoding::Decoder;
+use super::json::array_shape;
 use super::meter::{self, TOO_LARGE};
 use crate::MAX_VALUE_BYTES;
 
@@ -61,42 +61,14 @@ fn pack(lua: &Lua, value: &Value, depth: usize, out: &mut Vec<u8>) -> mlua::Resu
 
 fn unpack(lua: &Lua, packed: LuaString) -> mlua::Result<MultiValue> {
     let (packed, mut values) = (packed.as_bytes(), MultiValue::new());
-    let mut rest = Some(&*packed)
-        .filter(|it| it.len() <= MAX_DECODED_BYTES)
-        .ok_or_else(|| meter::stop(lua, TOO_LARGE))?;
-    while !rest.is_empty() {
-        let value = rmpv::decode::read_value_ref_with_max_depth(&mut rest, 2 * MAX_DEPTH);
+    let mut input = rmp_serde::Deserializer::new(&packed[..]);
+    while !input.get_ref().is_empty() {
+        let value = Decoder::new(lua, false).deserialize(&mut input);
         values
-            .push_back(to_lua(lua, value.map_err(|_| Error::runtime("Missing bytes in input."))?)?);
+            .push_back(value.map_err(|why| Error::runtime(format!("invalid MessagePack: {why}")))?);
         if values.len() > MAX_RESULTS {
             return Err(Error::runtime("too many results to unpack"));
         }
     }
     Ok(values)
-}
-
-fn to_lua(lua: &Lua, value: ValueRef) -> mlua::Result<Value> {
-    meter::check(lua)?;
-    Ok(match value {
-        ValueRef::Nil => Value::Nil,
-        ValueRef::Boolean(truth) => Value::Boolean(truth),
-        ValueRef::Integer(number) => Value::Number(number.as_f64().unwrap_or_default()),
-        ValueRef::F32(number) => Value::Number(number.into()),
-        ValueRef::F64(number) => Value::Number(number),
-        ValueRef::String(text) => Value::String(lua.create_string(text.as_bytes())?),
-        ValueRef::Binary(bytes) => Value::String(lua.create_string(bytes)?),
-        ValueRef::Array(items) => {
-            let table = lua.create_table()?;
-            (1..).zip(items).try_for_each(|(index, it)| table.raw_seti(index, to_lua(lua, it)?))?;
-            Value::Table(table)
-        }
-        ValueRef::Map(pairs) => {
-            let table = lua.create_table()?;
-            pairs
-                .into_iter()
-                .try_for_each(|(key, it)| table.raw_set(to_lua(lua, key)?, to_lua(lua, it)?))?;
-            Value::Table(table)
-        }
-        ValueRef::Ext(..) => return Err(Error::runtime("Bad data format in input.")),
-    })
 }

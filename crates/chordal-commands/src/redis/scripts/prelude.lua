@@ -57,7 +57,24 @@ function strings.rep(text, count)
   return rep(text, bytes == 0 and tonumber(count) and 0 or count)
 end
 
-local tables = { concat = table.concat, getn = table.getn, maxn = table.maxn, remove = table.remove }
+local tables = { concat = table.concat, getn = table.getn }
+
+-- A table with a few far keys may have a length of millions, and Lua would shift every slot.
+local function afford_slots(count)
+  if count > 1000 then
+    native.afford(4 * count)
+  end
+end
+
+function tables.maxn(list)
+  native.afford(0)
+  return table.maxn(list)
+end
+
+function tables.remove(list, position)
+  afford_slots(position and #list or 0)
+  return table.remove(list, position)
+end
 
 function tables.sort(list, order)
   order = order or less
@@ -66,15 +83,12 @@ function tables.sort(list, order)
   end)
 end
 
-local function is_position(number)
-  return number >= 0 and number < 2 ^ 31
-end
-
 function tables.insert(list, ...)
   if read_only[list] then
     refuse_write()
-  elseif select("#", ...) == 2 and not is_position(tonumber((...)) or 0) then
-    error("bad argument #2 to 'insert' (position out of bounds)", 2)
+  elseif select("#", ...) == 2 then
+    local position = tonumber((...)) or 0
+    afford_slots(#list + (position == position and math.abs(position) or math.huge))
   end
   insert(list, ...)
 end
@@ -128,13 +142,21 @@ local maths = setmetatable({ random = native.random, randomseed = native.randoms
 local globals = {
   _VERSION = _VERSION, assert = assert, error = error, getmetatable = getmetatable, ipairs = ipairs,
   next = next, pairs = pairs, rawequal = rawequal, rawget = rawget, select = select,
-  setmetatable = setmetatable, tonumber = tonumber, tostring = tostring, type = type, unpack = unpack,
+  setmetatable = setmetatable, tonumber = tonumber, tostring = tostring, type = type,
   collectgarbage = function()
     return collectgarbage("count")
   end,
   string = protect(strings), table = protect(tables), math = protect(maths), redis = protect(redis),
   cjson = protect(native.cjson), cmsgpack = protect(native.cmsgpack), bit = protect(native.bit),
 }
+
+-- Lua's own counts the results in an int, which may overflow.
+function globals.unpack(list, first, last)
+  if math.abs(first or 1) + math.abs(last or #list) < 2 ^ 30 then
+    return unpack(list, first, last)
+  end
+  error("too many results to unpack", 2)
+end
 
 function globals.pcall(...)
   return caught(pcall(...))

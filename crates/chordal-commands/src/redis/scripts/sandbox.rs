@@ -22,7 +22,10 @@ use crate::redis::reply::{Answer, Reply, error};
 const MAX_SCRIPT_BYTES: usize = 1 << 20;
 /// Past this, garbage is collected between scripts, and if that does not help, the Lua is dropped.
 const KEPT_BYTES: usize = 16 << 20;
-const INSTRUCTIONS_PER_CHECK: u32 = 64;
+const INSTRUCTIONS_PER_CHECK: u32 = 16;
+/// Lua's compiler takes a time that grows with the square of the jumps in a chain, and cannot be stopped.
+const JUMPS: [&[u8]; 4] = [b"and", b"or", b"elseif", b"break"];
+const MAX_JUMPS: usize = 5000;
 const SCRIPT_NAME: &str = "@user_script";
 
 thread_local! {
@@ -87,6 +90,10 @@ impl Sandbox {
             return Ok(script.clone());
         } else if text.len() > MAX_SCRIPT_BYTES {
             return Err(error("the script is over the limit of 1 MiB"));
+        } else if JUMPS.iter().map(|it| jumps(text, it)).sum::<usize>() > MAX_JUMPS {
+            return Err(error(
+                "the script is over the limit of 5,000 ands, ors, elseifs and breaks",
+            ));
         }
         let first_line = memchr::memchr(b'\n', text).unwrap_or(text.len());
         let (flags, body) = text.split_at(if text.starts_with(b"#!lua") { first_line } else { 0 });
@@ -134,8 +141,16 @@ impl Sandbox {
             (Ok(Err(message)), _) => Err(Failure::Raised(message, line)),
             (Err(_), _) => Err(Failure::Stopped(TOO_LARGE)),
         };
-        (result, meter.used())
+        (result, time_before + meter.used())
     }
+}
+
+/// How often `keyword` stands in `text`, be it in a string or a comment.
+fn jumps(text: &[u8], keyword: &[u8]) -> usize {
+    let is_in_name =
+        |at: usize| text.get(at).is_some_and(|it| it.is_ascii_alphanumeric() || *it == b'_');
+    let is_word = |at: &usize| !is_in_name(at.wrapping_sub(1)) && !is_in_name(at + keyword.len());
+    memchr::memmem::find_iter(text, keyword).filter(is_word).count()
 }
 
 fn natives(lua: &Lua) -> mlua::Result<Table> {
@@ -159,7 +174,7 @@ fn natives(lua: &Lua) -> mlua::Result<Table> {
     native.set("setresp", lua.create_function(setresp)?)?;
     let afford = |lua: &Lua, bytes: f64| match bytes > (MAX_MEMORY_BYTES / 4) as f64 {
         true => Err(meter::stop(lua, TOO_LARGE)),
-        false => Ok(()),
+        false => meter::check(lua),
     };
     native.set("afford", lua.create_function(afford)?)?;
     Ok(native)

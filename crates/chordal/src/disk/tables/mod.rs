@@ -8,4 +8,4 @@ mod snapshot;
 mod strays;
 mod tree;
 
-pub(super) use self::tree::{Merge, Tables};
+pub(super) use self::tree::{Merge, Tables, without_deleted};

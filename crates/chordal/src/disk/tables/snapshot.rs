@@ -6,9 +6,11 @@ use std::sync::{
 use std::time::Duration;
 
 use foldhash::HashMap;
+use lsm_tree::merge::Merger;
+use lsm_tree::mvcc_stream::MvccStream;
 use lsm_tree::table::filter::standard_bloom;
 use lsm_tree::{
-    AbstractTree, AnyTree, DescriptorTable, InternalValue, Slice, Table, TableId, Tree, TreeId,
+    AbstractTree, AnyTree, DescriptorTable, InternalValue, Slice, Table, TableId, TreeId,
 };
 
 use super::common::LATEST;
@@ -18,7 +20,6 @@ use crate::disk::errors::Fallible;
 const POLL: Duration = Duration::from_micros(100);
 
 type Entries = Box<dyn Iterator<Item = lsm_tree::Result<InternalValue>>>;
-type Scan = Box<dyn Fn(&[u8], &[u8]) -> Entries + Send + Sync>;
 
 pub(super) struct Snapshot {
     /// The newest first. The tables of a run are in order, and do not overlap.
@@ -27,17 +28,10 @@ pub(super) struct Snapshot {
     pub guides: HashMap<TableId, Arc<OnceLock<Option<Guide>>>>,
     pub files: Option<Arc<DescriptorTable>>,
     pub tree_id: TreeId,
-    /// A closure, since the tree does not export the type that it holds.
-    scan: Scan,
 }
 
 impl Snapshot {
     pub fn of(tree: &AnyTree) -> Snapshot {
-        let version = tree.get_version_history_lock().latest_version();
-        let scan = move |from: &[u8], until: &[u8]| -> Entries {
-            let range = Slice::from(from)..Slice::from(until);
-            Box::new(Tree::create_internal_range(version.clone(), &range, LATEST, None))
-        };
         let version = tree.current_version();
         let runs = version.iter_levels().flat_map(|level| level.iter()).map(|run| run.to_vec());
         Snapshot {
@@ -45,7 +39,6 @@ impl Snapshot {
             guides: version.iter_tables().map(|it| (it.id(), Arc::default())).collect(),
             files: tree.tree_config().descriptor_table.clone(),
             tree_id: tree.id(),
-            scan: Box::new(scan),
         }
     }
 
@@ -53,8 +46,17 @@ impl Snapshot {
         Ok(newest_in(&self.runs, key)?.filter(|it| !it.is_tombstone()).map(|it| it.value))
     }
 
-    pub fn scan(&self, from: &[u8], until: &[u8]) -> Entries {
-        (self.scan)(from, until)
+    /// The newest entry of each key, tombstones too, which the tree's own scan steps over without end.
+    pub fn walk(&self, from: &[u8], until: &[u8]) -> Entries {
+        let range = Slice::from(from)..Slice::from(until);
+        let of_run = |run: &Vec<Table>| {
+            let first = run.partition_point(|it| **it.metadata.key_range.max() < *from);
+            let tables =
+                run[first..].iter().take_while(|it| **it.metadata.key_range.min() < *until);
+            let (tables, range) = (Vec::from_iter(tables.cloned()), range.clone());
+            tables.into_iter().flat_map(move |table| table.range(range.clone()))
+        };
+        Box::new(MvccStream::new(Merger::new(self.runs.iter().map(of_run).collect())))
     }
 }
 

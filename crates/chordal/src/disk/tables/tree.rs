@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use bytes::Bytes;
-use chordal_core::{Row, RowIter, Storage, StorageError};
+use chordal_core::{Row, RowIter, Storage, StorageError, Walk};
 use lsm_tree::compaction::{Choice, CompactionStrategy, Leveled};
 use lsm_tree::config::{CompressionPolicy, PinningPolicy};
 use lsm_tree::{AbstractTree, AnyTree, Cache, DescriptorTable, SequenceNumberCounter};
@@ -70,12 +70,13 @@ impl Tables {
         self.published.giving_way(read)
     }
 
-    pub fn scan(&self, from: &[u8], until: &[u8]) -> RowIter<'_> {
+    pub fn walk(&self, from: &[u8], until: &[u8]) -> Walk<'_> {
         let snapshot = self.published.read();
-        Box::new(snapshot.scan(from, until).map(move |row| {
+        Box::new(snapshot.walk(from, until).map(move |row| {
             let _in_use = &snapshot;
             let row = row.map_err(describe)?;
-            Ok((Bytes::from_owner(row.key.user_key), Bytes::from_owner(row.value)))
+            let value = (!row.is_tombstone()).then(|| Bytes::from_owner(row.value));
+            Ok((Bytes::from_owner(row.key.user_key), value))
         }))
     }
 
@@ -192,10 +193,18 @@ impl Storage for Tables {
     }
 
     fn scan(&self, from: &[u8], until: &[u8]) -> RowIter<'_> {
-        Tables::scan(self, from, until)
+        without_deleted(Tables::walk(self, from, until))
+    }
+
+    fn walk(&self, from: &[u8], until: &[u8]) -> Walk<'_> {
+        Tables::walk(self, from, until)
     }
 
     fn set(&mut self, _: Row<'_>) {}
+}
+
+pub(in crate::disk) fn without_deleted(rows: Walk<'_>) -> RowIter<'_> {
+    Box::new(rows.filter_map(|row| row.map(|(key, value)| Some((key, value?))).transpose()))
 }
 
 /// Opening the tree deletes what its list of tables has replaced. So that list must be durable,
