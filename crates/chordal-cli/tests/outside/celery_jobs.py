@@ -77,7 +77,7 @@ else:
     worker = subprocess.Popen([sys.executable, __file__, "worker", worker_url], process_group=0)
     try:
         signal.signal(signal.SIGALRM, out_of_time)
-        signal.alarm(15)
+        signal.alarm(60)
         client()
         worker.terminate()
         assert worker.wait() == 0

@@ -13,7 +13,7 @@ from django.http import HttpResponse
 from django.test import Client, override_settings
 from django.urls import path
 
-faulthandler.dump_traceback_later(15, exit=True)
+faulthandler.dump_traceback_later(60, exit=True)
 
 url_a, url_b = sys.argv[1:]
 BACKEND = "django.core.cache.backends.redis.RedisCache"

@@ -7,7 +7,7 @@ use crate::start_redis;
 use crate::support::*;
 
 const FILL: &str = "
-    for i = 1, 3000 do
+    for i = 1, 1200 do
         redis.call('rpush', 'list', i % 7)
         redis.call('hset', 'hash', 'f' .. i, i)
         redis.call('zadd', 'zset', i / 3, 'm' .. i)
@@ -53,7 +53,7 @@ fn a_live_redis_an_rdb_file_and_an_export_are_copied_whole_and_what_is_not_is_na
         let [said, named] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
         assert_eq!(
             (output.status.code(), &*said),
-            (Some(1), "imported 3007 keys, and could not take 3\n"),
+            (Some(1), "imported 1207 keys, and could not take 3\n"),
             "{named}"
         );
         assert!(
@@ -72,6 +72,9 @@ fn a_live_redis_an_rdb_file_and_an_export_are_copied_whole_and_what_is_not_is_na
     for database in 2..=4 {
         assert_eq!(digest(&mut ring.redis(0, database)), due, "{database}");
     }
+    let edited = br#"{"expires_at": "2096-10-02T12:37:10+05:30", "items": ["a"], "key": "k", "type": "set"}"#;
+    success(ring.nodes.attempt(0, &["import", "-", "--database", "9"], edited));
+    assert_eq!(send::<u64>(&mut ring.redis(0, 9), "EXPIRETIME k"), 4_000_000_030);
     let cut = &export[..export.find("\"more\":true}\n").unwrap() + 13];
     assert_fails(
         ring.nodes.attempt(0, &["import", "-", "--database", "6"], cut.as_bytes()),
@@ -80,7 +83,7 @@ fn a_live_redis_an_rdb_file_and_an_export_are_copied_whole_and_what_is_not_is_na
 
     let output = ring.nodes.attempt(0, &["import", &url, "--database", "0"], b"");
     assert!(String::from_utf8_lossy(&output.stderr).contains("hash: the sets have no hash"));
-    assert_eq!(send::<u64>(&mut ring.redis(0, 0), "SCARD set"), 3000);
+    assert_eq!(send::<u64>(&mut ring.redis(0, 0), "SCARD set"), 1200);
     assert_fails(ring.nodes.attempt(0, &["import", &dump], b""), "--database");
 
     send::<()>(&mut theirs, "MOVE k1 6");

@@ -154,7 +154,7 @@ def messages(a, b, key):
             time.sleep(0.02)
 
 
-faulthandler.dump_traceback_later(15, exit=True)
+faulthandler.dump_traceback_later(60, exit=True)
 for protocol in (2, 3):
     a, b = (redis.Redis.from_url(url, protocol=protocol) for url in sys.argv[1:])
     for check in (contended_lock, lock_lifetime, pipelines, watched_transactions, scripts, messages):

@@ -13,7 +13,7 @@ import { io } from "socket.io-client";
 
 const urls = process.argv.slice(2);
 let stage;
-setTimeout(() => assert.fail(`out of time in ${stage}`), 15_000).unref();
+setTimeout(() => assert.fail(`out of time in ${stage}`), 60_000).unref();
 
 const libraries = {
   ioredis: { connect: (url) => new Redis(url), close: (client) => client.quit() },

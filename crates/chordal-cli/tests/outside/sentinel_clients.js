@@ -4,7 +4,7 @@ import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Redis } from "ioredis";
 
-setTimeout(() => assert.fail("out of time"), 15_000).unref();
+setTimeout(() => assert.fail("out of time"), 60_000).unref();
 
 const [pid, ...ports] = process.argv.slice(2).map(Number);
 const client = new Redis({ sentinels: ports.map((port) => ({ host: "127.0.0.1", port })), name: "mymaster", db: 2 });

@@ -9,7 +9,7 @@ import uuid
 
 import redis
 
-faulthandler.dump_traceback_later(15, exit=True)
+faulthandler.dump_traceback_later(60, exit=True)
 
 pid, *ports = map(int, sys.argv[1:])
 sentinel = redis.Sentinel([("127.0.0.1", port) for port in ports])

@@ -1,7 +1,7 @@
 //! Disks that stall, fail, vanish, rot or fill up under running nodes.
 
 use std::fs;
-use std::io::Read;
+use std::io::{Read, Write};
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -130,16 +130,21 @@ impl Ring {
         line.unwrap().parse().unwrap()
     }
 
+    /// Has another file take all but this share of the node's disk. Its reserve is a tenth.
+    fn leave_room(&self, node: usize, share: f64) {
+        let (pid, data) = (self.nodes.process(node).0.id(), self.nodes.path(node));
+        let data = format!("/proc/{pid}/root{}", data.display());
+        let left = (fs4::total_space(&data).unwrap() as f64 * share) as u64;
+        let ballast = vec![0; fs4::available_space(&data).unwrap().saturating_sub(left) as usize];
+        let mut file =
+            fs::File::options().create(true).append(true).open(format!("{data}/ballast")).unwrap();
+        file.write_all(&ballast).unwrap();
+    }
+
     /// Writes are refused once a majority is full, so the other nodes may have a little room left.
-    /// Another file takes that.
     fn assert_all_are_full(&self) {
         for node in self.nodes.running() {
-            let (pid, data) = (self.nodes.process(node).0.id(), self.nodes.path(node));
-            let data = format!("/proc/{pid}/root{}", data.display());
-            let reserve = fs4::total_space(&data).unwrap() / 11;
-            let spare = fs4::available_space(&data).unwrap().saturating_sub(reserve);
-            let ballast = vec![0; spare as usize];
-            fs::write(format!("{data}/ballast"), ballast).unwrap();
+            self.leave_room(node, 0.09);
             self.assert_all_agree(node, FULL);
         }
     }
@@ -444,12 +449,12 @@ fn a_value_that_the_disk_has_no_room_for_is_refused_and_keeps_no_other_out() {
 #[test]
 #[ignore = "needs root"]
 fn when_every_disk_is_full_new_nodes_help_and_a_leave_ends_well_or_says_why() {
-    let mut ring = Ring::settled(2, &[], Some("16m"));
-    // Of equal disks, each would have some keys that the others had no room for.
-    ring.disk_size = Some("8m");
-    ring.start(2);
+    let mut ring = Ring::settled(3, &[], Some("16m"));
+    ring.nodes.import(0, &rows(10));
     ring.nodes.wait();
-    ring.disk_size = Some("16m");
+    // Of disks that filled together, each would have some keys that the others had no room for.
+    ring.leave_room(2, 0.05);
+    ring.assert_all_agree(2, FULL);
     let keys = fill(&ring, 0);
     ring.assert_all_are_full();
     // The other two have all its keys already.

@@ -11,14 +11,13 @@ mod rows;
 mod table;
 #[cfg(test)]
 mod tests;
+mod typed;
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::time::SystemTime;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use chordal::{Bytes, Handle};
-use chordal_commands::Kind;
+use chordal::Handle;
 use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 use indicatif::ProgressBar;
 use serde_json::json;
@@ -26,7 +25,8 @@ use tokio::sync::{Semaphore, mpsc};
 
 use self::lifetime::Lifetime;
 use self::rows::{Columns, Row, Rows, Sink};
-use super::transfer::{self, Found, Part, Writer};
+use self::typed::Strings;
+use super::transfer::{self, Writer};
 use crate::args::Import;
 use crate::output::{count, note, print, progress};
 use chordal_server::text::json::Line;
@@ -38,7 +38,7 @@ const RUN_VALUES: usize = 256;
 const RUN_BYTES: usize = 64 << 10;
 const RUNS_PER_CHUNK: usize = 64;
 /// This much of a file tells what kind it is.
-const START_BYTES: u64 = 80;
+const START_BYTES: u64 = 2 << 20;
 
 /// Neighbouring rows with one key and one lifetime.
 struct Run {
@@ -63,50 +63,31 @@ pub async fn run(args: Import) -> Result<()> {
     // The first rows of a pipe are stored without waiting for more.
     let start_bytes = if length.is_some() || args.database.is_some() { START_BYTES } else { 0 };
     (&mut input).take(start_bytes).read_to_end(&mut start).context("line 1 cannot be read")?;
-    let is_snapshot = start.starts_with(transfer::MAGIC) && start.contains(&0xfa);
+    let is_snapshot = start.starts_with(transfer::MAGIC) && str::from_utf8(&start).is_err();
     ensure!(is_snapshot || args.from_database.is_none(), "--from-database is for an RDB file");
-    let needs_database =
-        || anyhow!("say where the keys go: --database 2 takes every type, and 0 is the sets");
-    let (is_typed, shown) = (args.database.is_some() && is_export(&start), bar.clone());
+    let (is_typed, shown) = (args.database.is_some() && typed::is_export(&start), bar.clone());
     let input = bar.wrap_read(io::Cursor::new(start).chain(input));
-    let (database, source) = match (url, args.database) {
-        (None, None | Some(0)) if !is_snapshot && !is_typed => {
-            return into_sets(args, handle, input, bar).await;
-        }
-        (_, None) => return Err(needs_database()),
-        (Some(url), Some(database)) => {
-            (database, transfer::start(transfer::of_redis(url.into(), shown))?)
-        }
-        (None, Some(database)) if is_snapshot => {
-            ensure!(length.is_some(), "an RDB file cannot come through a pipe");
-            let (file, wanted) = (File::open(&args.file)?, args.from_database);
-            (
-                database,
-                transfer::start(move |sink| transfer::of_snapshot(file, wanted, &shown, sink))?,
-            )
-        }
-        (None, Some(database)) if is_typed => {
-            (database, transfer::start(|sink| transfer::of_lines(lines::open(input)?.0, sink))?)
-        }
-        (None, Some(database)) => {
-            let columns =
-                Columns { key: args.key, value: args.value, ignores_lifetimes: args.permanent };
-            (
-                database,
-                transfer::start(|sink| read(input, columns, &mut Strings { sink, bar: shown }))?,
-            )
-        }
+    if args.database.unwrap_or(0) == 0 && !(url.is_some() || is_snapshot || is_typed) {
+        return into_sets(args, handle, input, bar).await;
+    }
+    let database = args
+        .database
+        .context("say where the keys go: --database 2 takes every type, and 0 is the sets")?;
+    let source = if let Some(url) = url {
+        transfer::start(transfer::of_redis(url.into(), shown))
+    } else if is_snapshot {
+        ensure!(length.is_some(), "an RDB file cannot come through a pipe");
+        let (file, wanted) = (File::open(&args.file)?, args.from_database);
+        transfer::start(move |sink| transfer::of_snapshot(file, wanted, &shown, sink))
+    } else if is_typed {
+        transfer::start(|sink| typed::read(input, sink))
+    } else {
+        let columns =
+            Columns { key: args.key, value: args.value, ignores_lifetimes: args.permanent };
+        transfer::start(|sink| read(input, columns, &mut Strings { sink, bar: shown }))
     };
-    transfer::import(source, Writer::new(handle, database, args.permanent), bar, args.client.json)
+    transfer::import(source?, Writer::new(handle, database, args.permanent), bar, args.client.json)
         .await
-}
-
-/// Whether a file that begins so is from `export --database`.
-fn is_export(start: &[u8]) -> bool {
-    let mut text = Vec::new();
-    _ = lines::open(start).map(|(mut decoded, _)| decoded.read_to_end(&mut text));
-    let rest = text.trim_ascii_start().strip_prefix(transfer::LINE_START).unwrap_or_default();
-    Kind::ALL.iter().any(|it| rest.starts_with(format!(r#""{}","key":"#, it.name()).as_bytes()))
 }
 
 async fn into_sets(
@@ -214,31 +195,6 @@ impl Sink for Runs {
         self.bytes = 0;
         let sent = self.sender.blocking_send(std::mem::take(&mut self.chunk));
         sent.map_err(|_| anyhow!("the import has stopped"))
-    }
-
-    fn warn(&mut self, text: &str) {
-        self.bar.suspend(|| note(&format!("warning: {text}")));
-    }
-}
-
-/// Makes each row a string. A later one with the same key replaces it.
-struct Strings<'a> {
-    sink: transfer::Sink<'a>,
-    bar: ProgressBar,
-}
-
-impl Sink for Strings<'_> {
-    fn row(&mut self, Row { key, value, lifetime, .. }: Row) -> Result<()> {
-        let expires_at = lifetime.and_then(|lifetime| match lifetime {
-            Lifetime::Until(time) => Some(time),
-            Lifetime::For(span) => SystemTime::now().checked_add(span),
-        });
-        let (key, words) = (Bytes::copy_from_slice(key), vec![value.into()]);
-        (self.sink)(Found::Part(Part::whole(key, Kind::String, words, expires_at)))
-    }
-
-    fn flush(&mut self) -> Result<()> {
-        Ok(())
     }
 
     fn warn(&mut self, text: &str) {

@@ -12,8 +12,6 @@ mod scanner;
 mod snapshot;
 mod writer;
 
-use std::io::{BufRead, Read};
-
 use anyhow::{Context, Result, anyhow, bail};
 use chordal::Handle;
 use chordal_server::text::json::Line;
@@ -27,11 +25,6 @@ pub use self::scanner::{of_redis, of_ring};
 pub use self::snapshot::{MAGIC, read as of_snapshot};
 pub use self::writer::Writer;
 use crate::output::{Output, Reported, count, note, print};
-
-/// How a line of `export --database` begins.
-pub const LINE_START: &[u8] = br#"{"type":"#;
-/// A line has at most one value of 8 MiB, each of whose bytes may take six.
-const MAX_LINE_BYTES: u64 = 64 << 20;
 
 /// Runs a source on a thread of its own. An error is its last word.
 pub fn start(
@@ -48,24 +41,6 @@ pub fn start(
         }
     })?;
     Ok(receiver)
-}
-
-/// Reads what `export --database` has written.
-pub fn of_lines(mut text: impl BufRead, sink: Sink) -> Result<()> {
-    let (mut line, mut unfinished) = (Vec::new(), None);
-    for number in 1u64.. {
-        line.clear();
-        if (&mut text).take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? == 0 {
-            break;
-        } else if line.trim_ascii().is_empty() {
-            continue;
-        }
-        let part =
-            Part::from_json(&line, &mut unfinished).with_context(|| format!("line {number}"))?;
-        sink(Found::Part(part))?;
-    }
-    unfinished
-        .map_or(Ok(()), |key| bail!("the file ends in the middle of the key {}", printable(&key)))
 }
 
 /// Stores all that a source finds, names each key that it cannot, and reports.

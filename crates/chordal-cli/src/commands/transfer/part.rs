@@ -96,10 +96,13 @@ impl Part {
         };
         let kind = Kind::ALL.into_iter().find(|it| line["type"] == it.name());
         let kind = kind.context(r#""type" must be string, list, set, zset or hash"#)?;
-        let expires_at = line["expires_at"].as_str().map(humantime::parse_rfc3339_weak).transpose();
+        let expires_at = line["expires_at"]
+            .as_str()
+            .map(|it| it.parse::<jiff::Timestamp>().and_then(SystemTime::try_from))
+            .transpose();
         let expires_at = expires_at.ok().filter(|it| it.is_some() || line["expires_at"].is_null());
-        let expires_at =
-            expires_at.context(r#""expires_at" must be a time such as 2030-01-31T12:00:00Z"#)?;
+        let expires_at = expires_at
+            .context(r#""expires_at" must be a time with a zone, such as 2030-01-31T12:00:00Z"#)?;
         let mut part = Part::whole(bytes(r#""key""#, &line["key"])?, kind, Vec::new(), expires_at);
         let items = match kind {
             Kind::String => std::slice::from_ref(&line["value"]),

@@ -53,7 +53,7 @@ end
 
 function strings.rep(text, count)
   local bytes = string.len(text) * (tonumber(count) or 0)
-  native.afford(bytes)
+  native.afford(math.abs(bytes))
   return rep(text, bytes == 0 and tonumber(count) and 0 or count)
 end
 
@@ -77,10 +77,9 @@ function tables.remove(list, position)
 end
 
 function tables.sort(list, order)
-  order = order or less
-  sort(list, function(a, b)
+  sort(list, order and function(a, b)
     return (order(a, b))
-  end)
+  end or less)
 end
 
 function tables.insert(list, ...)
