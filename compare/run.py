@@ -410,7 +410,8 @@ def default_tests(port: int, *flags: object) -> Report:
 
 def by_default_tests(stack: ExitStack, seconds: float) -> list[Contest]:
     """A round takes all tests in their order, since the pops need the pushes. Each round is at the next node."""
-    ring, peers = Ring(stack, 3, keys=1), {"Redis": ReplicatedRedis(stack), "Kvrocks": SyncedKvrocks(stack)}
+    ring = Ring(stack, 3, keys=1)
+    peers = {"Redis": ReplicatedRedis(stack).port, "Kvrocks": SyncedKvrocks(stack).port}
 
     def run(port: int, database: int) -> Report:
         output("redis-cli", "-p", port, "-n", database, "FLUSHDB")
@@ -419,7 +420,7 @@ def by_default_tests(stack: ExitStack, seconds: float) -> list[Contest]:
 
     @cache
     def round_of(number: int) -> dict[str, Report]:
-        places = {"ours": (ring.targets[number % 3][0], 2)} | {name: (it.port, 0) for name, it in peers.items()}
+        places = {"ours": (ring.targets[number % 3][0], 2)} | {name: (port, 0) for name, port in peers.items()}
         turns = reversed(places.items()) if number % 2 else places.items()
         return {name: run(*place) for name, place in turns}
 
