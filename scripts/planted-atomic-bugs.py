@@ -124,7 +124,7 @@ BUGS: dict[str, list[Edit]] = {
         (
             "leader/evaluation.rs",
             "it.deadline_ms < self.now.deadline_ms",
-            "OLD || (BUG && it.wall_ms < self.now.wall_ms)",
+            "OLD || (BUG && self.now.deadline_ms > 0 && it.wall_ms < self.now.wall_ms)",
         )
     ],
     "clock_counts_from_start": [("leader/draft.rs", "raft.log.grown_at", "if BUG { Time::ZERO } else { OLD }")],
