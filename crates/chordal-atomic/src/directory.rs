@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use chordal_ring::{Id, Neighbourhood, Peer, Time};
+use chordal_store::zones;
 
 use crate::protocol::env::Env;
 use crate::protocol::messages::{Kind, Message};
@@ -121,19 +122,27 @@ impl Directory {
     }
 
     /// The voters that a group should have: the first nodes of its window that can be, those with a
-    /// disk before those without. There is no answer until it has heard from them, or has given up.
-    pub fn choose(&mut self, env: &Env, out: &mut Outbox, window: &[Peer]) -> Option<Vec<VoterId>> {
+    /// disk before those without, and if it `has_zones`, as few in each as can be. There is no answer
+    /// until it has heard from them, or has given up.
+    pub fn choose(
+        &mut self,
+        env: &Env,
+        out: &mut Outbox,
+        window: &[Peer],
+        has_zones: bool,
+    ) -> Option<Vec<VoterId>> {
         let (mut lasting, mut fleeting, mut unknown) = (Vec::new(), Vec::new(), 0);
-        for peer in window {
-            if lasting.len() + unknown == env.config.voters {
-                break;
-            }
+        let (mut rest, mut chosen) = (Vec::from_iter(window), Vec::new());
+        while chosen.len() < env.config.voters
+            && let Some(peer) = zones::take_next(&mut rest, if has_zones { &chosen } else { &[] })
+        {
             match self.candidate(env, out, peer) {
                 Candidate::Unknown => unknown += 1,
                 Candidate::Unfit => {}
                 Candidate::Fit { voter, has_disk: true } => lasting.push(voter),
                 Candidate::Fit { voter, .. } => fleeting.push(voter),
             }
+            chosen.extend((lasting.len() + unknown > chosen.len()).then_some(peer));
         }
         // A second voter that forgets all at a restart would only be a way to lose the majority.
         if (lasting.len(), fleeting.len(), env.config.min_voters) != (1, 1, 1) {

@@ -71,6 +71,9 @@ pub struct Node {
     /// The ring's name; nodes with different names never mix
     #[arg(long, value_name = "NAME", default_value = "chordal")]
     pub ring: String,
+    /// The rack, room or data centre that it may fail together with; each key's copies go to different ones
+    #[arg(long, value_name = "NAME")]
+    pub zone: Option<String>,
     /// A new node's id: one that evens out the load, the SHA-1 of its address, or 40 hex digits
     #[arg(long, value_name = "balanced|hash|HEX", default_value = "balanced", value_parser = id_choice)]
     pub id: IdChoice,
@@ -169,7 +172,7 @@ pub struct Client {
     /// The nodes to try, in order
     #[arg(long, value_name = "ADDR,ADDR...", value_parser = address, value_delimiter = ',', default_value = DEFAULT_NODE)]
     pub node: Vec<String>,
-    /// The time for each request, such as 500ms [default: 10s; 60s for wait, leave, accept-loss, and atomic init, force and forget]
+    /// The time for each request, such as 500ms [default: 10s; 60s for wait, leave, accept-loss, backup, restore, and atomic init, force and forget]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     timeout: Option<Duration>,
     #[command(flatten)]
@@ -336,6 +339,55 @@ pub struct NewSecret {
     /// Report in JSON
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Status {
+    /// Exit with 1 unless the node is ready, as a health check wants
+    #[arg(long)]
+    pub ready: bool,
+    #[command(flatten)]
+    pub client: Client,
+}
+
+#[derive(Args)]
+pub struct Dismiss {
+    /// The address of a missing node, or the start of its id
+    #[arg(value_name = "NODE", required = true)]
+    pub nodes: Vec<String>,
+    #[command(flatten)]
+    pub client: Client,
+}
+
+#[derive(Args)]
+pub struct Top {
+    /// How many to list
+    #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u8).range(1..=64))]
+    pub limit: u8,
+    #[command(flatten)]
+    pub client: Client,
+}
+
+#[derive(Args)]
+pub struct Backup {
+    /// The file to write; one of that name is replaced once the new one is whole
+    pub file: PathBuf,
+    #[command(flatten)]
+    pub client: Client,
+}
+
+#[derive(Args)]
+pub struct Restore {
+    /// A file that `backup` has written
+    pub file: PathBuf,
+    /// Delete all that the ring has, in every database
+    #[arg(long)]
+    pub replace: bool,
+    /// Only verify the file; it needs no ring
+    #[arg(long, conflicts_with = "replace")]
+    pub check: bool,
+    #[command(flatten)]
+    pub client: Client,
 }
 
 #[derive(Args)]

@@ -22,7 +22,7 @@ pub struct Settings {
     /// Serve HTTP, the dashboard and metrics here
     #[arg(long, value_name = "HOST:PORT", value_parser = address)]
     pub http: Option<String>,
-    /// The file with the token that both fronts ask for
+    /// The file with the tokens that both fronts ask for, one a line, each full, read-only or metrics-only
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
     /// Serve both fronts over TLS, with the certificate chain in this PEM file

@@ -89,3 +89,27 @@ pub fn progress(length: Option<u64>) -> ProgressBar {
 pub fn hops(route: &Route) -> impl Iterator<Item = (&Peer, &str)> {
     route.path.iter().zip(["asker"].into_iter().chain(route.reasons.iter().map(String::as_str)))
 }
+
+/// Rows under their headings, in columns. A heading that begins with `>` has its column set to the right.
+/// A column without any text is left out.
+pub fn columns<const N: usize>(
+    headings: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> String {
+    let rows = Vec::from_iter(
+        [headings.map(|it| it.trim_start_matches('>').into())].into_iter().chain(rows),
+    );
+    let widths: [usize; N] =
+        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
+    let shown = Vec::from_iter(
+        (0..N).filter(|at| rows.len() == 1 || rows[1..].iter().any(|row| !row[*at].is_empty())),
+    );
+    let line = |row: &[String; N]| {
+        let cell = |&at: &usize| match (&row[at], widths[at]) {
+            (text, width) if headings[at].starts_with('>') => format!("{text:>width$}"),
+            (text, width) => format!("{text:width$}"),
+        };
+        Vec::from_iter(shown.iter().map(cell)).join("  ").trim_end().to_owned()
+    };
+    Vec::from_iter(rows.iter().map(line)).join("\n")
+}

@@ -1,5 +1,6 @@
 //! Values as they are written in flags.
 
+use std::net::Ipv4Addr;
 use std::ops::RangeInclusive;
 
 use chordal::SyncPolicy;
@@ -9,7 +10,12 @@ pub use chordal_server::text::duration;
 pub fn address(text: &str) -> Result<String, &'static str> {
     match text.trim().rsplit_once(':') {
         Some((host, port)) if !host.is_empty() && port.parse::<u16>().is_ok() => {
-            Ok(text.trim().into())
+            // A template can then write `[IP]:PORT`, whichever kind the address is of.
+            let bare = host.strip_prefix('[').and_then(|it| it.strip_suffix(']'));
+            Ok(format!(
+                "{}:{port}",
+                bare.filter(|it| it.parse::<Ipv4Addr>().is_ok()).unwrap_or(host)
+            ))
         }
         _ => Err("write HOST:PORT, such as 127.0.0.1:4242"),
     }

@@ -51,16 +51,8 @@ pub fn parse() -> Cli {
 fn reconcile(command: &mut commands::Command, given: &ArgMatches) -> Result<(), &'static str> {
     use commands::Command::{Bench, Export, GiveWay, Leave, Node, Up};
     match command {
-        Node(args::Node { memory: memory @ true, .. })
-        | Up(args::Up { memory: memory @ true, .. }) => {
-            // Of these two opposites, the one from the stronger source holds.
-            let [of_data, of_memory] = ["data", "memory"].map(|flag| given.value_source(flag));
-            if of_data == of_memory && of_data != Some(ValueSource::DefaultValue) {
-                return Err("give --data or --memory, not both");
-            }
-            *memory = of_memory >= of_data;
-            Ok(())
-        }
+        Node(node) => reconcile_memory(&mut node.memory, given),
+        Up(up) => reconcile_memory(&mut up.memory, given),
         Export(args::Export { data: Some(_), .. })
             if given.value_source("node") == Some(ValueSource::CommandLine) =>
         {
@@ -77,6 +69,18 @@ fn reconcile(command: &mut commands::Command, given: &ArgMatches) -> Result<(), 
         }
         _ => Ok(()),
     }
+}
+
+fn reconcile_memory(memory: &mut bool, given: &ArgMatches) -> Result<(), &'static str> {
+    if *memory {
+        // Of these two opposites, the one from the stronger source holds.
+        let [of_data, of_memory] = ["data", "memory"].map(|flag| given.value_source(flag));
+        if of_data == of_memory && of_data != Some(ValueSource::DefaultValue) {
+            return Err("give --data or --memory, not both");
+        }
+        *memory = of_memory >= of_data;
+    }
+    Ok(())
 }
 
 fn with_variables(command: Command) -> Command {

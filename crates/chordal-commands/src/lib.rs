@@ -57,6 +57,14 @@ pub fn first_key(program: &[u8]) -> Option<Key<'_>> {
     }
 }
 
+/// For an operator: what a program does first, and to which key. An errand has no such name.
+pub fn describe(program: &[u8]) -> Option<(&'static str, Key<'_>)> {
+    match program.split_first()? {
+        (&transaction::KIND, encoded) => Some(("atomic", transaction::first_key(encoded)?)),
+        (_, rest) => redis::describe(rest),
+    }
+}
+
 /// The part of a key that decides its group: as in Redis Cluster, what stands between its first `{`
 /// and the next `}`, or the whole key if that is nothing.
 pub fn tag_of(key: &[u8]) -> &[u8] {

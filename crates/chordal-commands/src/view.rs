@@ -106,6 +106,9 @@ pub trait View {
     /// The revision that its writes get.
     fn revision(&self) -> u64;
 
+    /// Has all later revisions be above this one.
+    fn skip_revisions(&mut self, through: u64);
+
     /// The expiry of a key that had no time left.
     fn now(&self) -> Expiry;
 

@@ -40,6 +40,14 @@ pub enum Operation {
     Leave,
     /// Visit every member. It is answered with [`Outcome::Members`].
     HealthCheck,
+    /// The same, but only ask each for its status.
+    RollCall,
+    /// Stop naming the missing node with this id.
+    Dismiss(Id),
+    /// What have clients lately asked of all members? It is answered with [`Outcome::Activity`].
+    RingActivity,
+    /// And of this node?
+    OwnActivity,
     /// Have every member reopen its lost arcs. It is answered with [`Outcome::Reopened`].
     AcceptLoss,
     /// Reopen this node's lost arcs. It is answered with [`Outcome::Reopened`].
@@ -120,7 +128,9 @@ pub enum Outcome {
     /// The node's account of itself.
     Status(Box<Status>),
     /// What a health check has found.
-    Members(Members),
+    Members(Box<Members>),
+    /// The hottest keys, and the slowest requests.
+    Activity(Activity),
     /// These arcs are open again, without their lost keys.
     Reopened(Vec<IdArc>),
     /// What has come of each job.
@@ -138,8 +148,10 @@ pub enum Outcome {
 pub struct Route {
     /// The first live node at or after it.
     pub owner: Peer,
-    /// The nodes that keep it. Empty while the owner's lists are changing.
+    /// The true owner, and the nodes that keep it. Empty while the owner's lists are changing.
     pub replicas: Vec<Peer>,
+    /// The true owner is not among those that keep it, as may be with zones.
+    pub owner_keeps_none: bool,
     /// How the lookup got there.
     pub trail: Trail,
 }
@@ -171,6 +183,60 @@ pub struct Status {
     pub lacks_disk: bool,
     /// Absent if its release has no atomic keys.
     pub atomic: Option<chordal_atomic::Status>,
+    /// All that it knows of in its ring, in id order.
+    pub missing: Vec<Missing>,
+}
+
+/// A member that has gone without leaving.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Missing {
+    /// The node.
+    pub peer: Peer,
+    /// When it was dropped, in milliseconds since 1970.
+    pub since_ms: u64,
+}
+
+/// What clients have lately asked.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Activity {
+    /// Hottest first.
+    pub hot: Vec<HotKey>,
+    /// Slowest first.
+    pub slow: Vec<SlowRequest>,
+    /// The members that have not said.
+    pub silent: Vec<Peer>,
+}
+
+/// A key that is much asked for.
+#[derive(Clone, Debug, PartialEq)]
+pub struct HotKey {
+    /// 0 for the sets.
+    pub database: u32,
+    /// The key.
+    pub key: Bytes,
+    /// How often it is read.
+    pub reads_per_s: f32,
+    /// And written.
+    pub writes_per_s: f32,
+}
+
+/// A request that took long.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SlowRequest {
+    /// The node that took it.
+    pub node: Peer,
+    /// 0 for the sets.
+    pub database: u32,
+    /// Its first key.
+    pub key: Bytes,
+    /// What it did.
+    pub operation: String,
+    /// From its arrival to its reply.
+    pub took_us: u64,
+    /// In milliseconds since 1970.
+    pub ended_at_ms: u64,
+    /// Whether the ring could not serve it.
+    pub has_failed: bool,
 }
 
 /// The members of a ring.
@@ -180,6 +246,16 @@ pub struct Members {
     pub members: Vec<Member>,
     /// Why the ring is not settled. Absent when it is.
     pub unsettled: Option<String>,
+    /// Those that have gone without leaving.
+    pub missing: Vec<Missing>,
+    /// Those that are listed, and have not answered.
+    pub silent: Vec<Peer>,
+    /// The fewest complete copies of any arc. Release 0.1.0 does not say.
+    pub copies: Option<u32>,
+    /// In a ring with zones: the arcs whose majority one zone could take with it.
+    pub exposed: Vec<IdArc>,
+    /// How each span of the atomic keys stands.
+    pub standings: Vec<Standing>,
 }
 
 /// One of them.
@@ -191,6 +267,8 @@ pub struct Member {
     pub keys: u64,
     /// As [`Status::is_ready`].
     pub ready: bool,
+    /// What is wrong with it, and will not pass by itself.
+    pub trouble: Option<String>,
 }
 
 impl Operation {
@@ -217,7 +295,22 @@ impl Operation {
     pub fn is_question(&self) -> bool {
         self.is_read()
             || matches!(self, Self::Watch(_) | Self::Lookup(_) | Self::Status | Self::HealthCheck)
-            || matches!(self, Self::Groups(GroupCommand::List))
+            || matches!(
+                self,
+                Self::RollCall | Self::RingActivity | Self::Groups(GroupCommand::List)
+            )
+    }
+
+    /// Whether it takes a visit to every member, which is a driver's job.
+    pub fn visits_all(&self) -> bool {
+        matches!(
+            self,
+            Self::HealthCheck
+                | Self::RollCall
+                | Self::RingActivity
+                | Self::AcceptLoss
+                | Self::Groups(_)
+        )
     }
 
     /// Whether it waits for changes, and so is in flight for long while costing little.

@@ -3,18 +3,23 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use chordal_ring::{CachePolicy, Id, Network, Part, Routing, Timing};
+use chordal_ring::{CachePolicy, Id, Network, Part, Routing, Timing, ZONE_REACH};
 
 /// With fewer, a group of atomic keys would stop at any one failure.
 const FEWEST_VOTERS: usize = 3;
 /// The lists of every routing reach this far, so all nodes choose voters alike.
 const WIDEST_WINDOW: usize = 8;
 
+/// A replica at the edge of a window must see the other edge, even while its lists lack some dead nodes.
+const ZONED_LIST_LENGTH: usize = 2 * ZONE_REACH + 8;
+
 /// A node's settings.
 #[derive(Clone, Debug)]
 pub struct Config {
     /// Where other nodes reach this one.
     pub address: Arc<str>,
+    /// The zone that it may fail together with.
+    pub zone: Option<Arc<str>>,
     /// The node's id. Without one it takes the id on its disk, or else a balanced one.
     pub id: Option<Id>,
     /// Whether to take the SHA-1 of its address in place of a balanced id.
@@ -64,6 +69,7 @@ impl Config {
     pub fn new(address: impl Into<Arc<str>>) -> Config {
         Config {
             address: address.into(),
+            zone: None,
             id: None,
             hashes_address: false,
             seeds: Vec::new(),
@@ -98,7 +104,8 @@ impl Config {
     /// The length of the successor list, and of the predecessor list.
     pub fn list_length(&self) -> usize {
         let usual = || chordal_ring::Config::new(self.routing).list_length;
-        self.successors.unwrap_or_else(usual).max(self.copies)
+        let needed = if self.zone.is_some() { ZONED_LIST_LENGTH } else { self.copies };
+        self.successors.unwrap_or_else(usual).max(needed)
     }
 
     pub(crate) fn for_ring(&self) -> chordal_ring::Config {

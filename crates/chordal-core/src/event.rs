@@ -13,6 +13,8 @@ pub enum Event {
     Joined,
     /// It has dropped a neighbour that died or left.
     Dropped(Peer),
+    /// It has learned this of some member.
+    Absence(Peer, Absence),
     /// An operator should know.
     Warning(Warning),
     /// It has been away for longer than the grace period, and its rows may hold values that have
@@ -25,6 +27,26 @@ pub enum Event {
     Trace(Box<chordal_atomic::Trace>),
     /// It cannot go on. Stop it.
     Failed(Fault),
+}
+
+/// A member has gone without leaving, or that has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Absence {
+    /// It has gone.
+    #[error("is missing: it has gone without leaving")]
+    Missing,
+    /// It is a member again.
+    #[error("is back")]
+    Returned,
+    /// A new node has taken its place.
+    #[error("has been replaced")]
+    Replaced,
+    /// An operator has given up on it.
+    #[error("has been dismissed")]
+    Dismissed,
+    /// It had said goodbye after all.
+    #[error("has left")]
+    Left,
 }
 
 /// Trouble that a node outlives.

@@ -12,7 +12,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use chordal_atomic::Census;
-use chordal_ring::{List, Peer};
+use chordal_ring::{IdArc, List, Peer};
+use chordal_store::{Segment, zones};
 
 use crate::client::{Member, Members, Status};
 
@@ -39,7 +40,7 @@ pub enum Visit {
     /// Have each run a round of anti-entropy, and report those that [fail](HealthCheck::repair_failed).
     Repair(Vec<Peer>),
     /// Nothing: this is the verdict.
-    Over(Members),
+    Over(Box<Members>),
 }
 
 /// The nodes that have been visited, each with its status or the reason that there is none.
@@ -87,12 +88,7 @@ impl HealthCheck {
             }
             Stage::SecondRoll(_) => self.roll.judge().err(),
         };
-        let members = self.roll.statuses().filter(|it| it.member).map(|status| Member {
-            peer: status.around.node.clone(),
-            keys: status.store.keys,
-            ready: status.is_ready(),
-        });
-        Visit::Over(Members { members: members.collect(), unsettled: complaint })
+        Visit::Over(self.roll.members(&self.start, complaint))
     }
 }
 
@@ -128,6 +124,65 @@ impl Roll {
         Census::of(self.statuses().filter_map(|it| Some((&it.around.node, it.atomic.as_ref()?))))
     }
 
+    /// The ring as `start` and the others have told it.
+    pub fn members(&self, start: &Peer, unsettled: Option<String>) -> Box<Members> {
+        let members = self.statuses().filter(|it| it.member).map(|status| Member {
+            peer: status.around.node.clone(),
+            keys: status.store.keys,
+            ready: status.is_ready(),
+            trouble: trouble(status),
+        });
+        let mut missing = self.status_of(start).map(|it| it.missing.clone()).unwrap_or_default();
+        missing.retain(|gone| self.statuses().all(|it| it.around.node.id != gone.peer.id));
+        let is_silent = |peer: &&Peer| {
+            self.status_of(peer).is_none() && missing.iter().all(|it| it.peer != **peer)
+        };
+        let segments = self.segments();
+        let has_zones = self.statuses().any(|it| it.around.node.zone.is_some());
+        let exposed = segments.iter().filter(|it| has_zones && zones::is_exposed(&it.replicas));
+        Box::new(Members {
+            members: members.collect(),
+            unsettled,
+            silent: self.0.keys().filter(is_silent).cloned().collect(),
+            missing,
+            copies: segments.iter().map(|it| self.complete_copies(it)).min(),
+            exposed: joined(exposed.map(|it| it.arc)),
+            standings: self.census().standings(),
+        })
+    }
+
+    fn status_of(&self, peer: &Peer) -> Option<&Status> {
+        self.0.get(peer)?.as_ref().ok()
+    }
+
+    /// Those of each owner, by its own lists, or if it is silent, by those of the next that is not.
+    fn segments(&self) -> Vec<Segment> {
+        let of_owner = |owner: &Peer| {
+            let mut onward =
+                self.0.range(owner..).chain(&self.0).filter_map(|(_, it)| it.as_ref().ok());
+            let status = onward.find(|it| it.member)?;
+            let mut segments = Segment::of_owner(&status.around, owner.id, status.copies as usize)?;
+            // The lists may lack a zone, if it has passed through a node of release 0.1.0.
+            for peer in segments.iter_mut().flat_map(|it| &mut it.replicas) {
+                self.status_of(peer).inspect(|it| peer.clone_from(&it.around.node));
+            }
+            Some(segments)
+        };
+        let mut segments = Vec::from_iter(self.0.keys().filter_map(of_owner).flatten());
+        segments.dedup();
+        segments
+    }
+
+    fn complete_copies(&self, segment: &Segment) -> u32 {
+        let is_complete = |status: &&Status| {
+            let behind = &status.store.behind;
+            status.store.covering
+                || !(behind.is_empty() || behind.iter().any(|it| it.overlaps(segment.arc)))
+        };
+        segment.replicas.iter().filter_map(|it| self.status_of(it)).filter(is_complete).count()
+            as u32
+    }
+
     /// The first thing that keeps the ring from being settled.
     pub fn judge(&self) -> Result<(), String> {
         self.judge_sets()?;
@@ -144,7 +199,7 @@ impl Roll {
     /// Like [`judge`](Self::judge), leaving the atomic keys aside.
     pub fn judge_sets(&self) -> Result<(), String> {
         self.check_answered()?;
-        let order: Vec<&Peer> = self.0.keys().collect();
+        let order = Vec::from_iter(self.statuses().map(|it| &it.around.node));
         if let Some([one, other]) = order.windows(2).find(|pair| pair[0].id == pair[1].id) {
             return Err(format!("{one} and {other} have the same id"));
         }
@@ -158,6 +213,17 @@ impl Roll {
             .or_else(lagging)
             .map_or(Ok(()), |(it, why)| Err(format!("{} {why}", it.around.node)))
     }
+}
+
+/// Arcs in ring order, with those that touch made one.
+fn joined(arcs: impl Iterator<Item = IdArc>) -> Vec<IdArc> {
+    let mut arcs = Vec::from_iter(arcs);
+    arcs.dedup_by(|next, last| {
+        let touches = next.after == last.through;
+        last.through = if touches { next.through } else { last.through };
+        touches
+    });
+    arcs
 }
 
 /// What will not pass by itself.
@@ -176,7 +242,11 @@ fn lag(status: &Status, order: &[&Peer], index: usize) -> Option<&'static str> {
     let Status { around, member, store, .. } = status;
     let others = || order[index + 1..].iter().chain(&order[..index]).copied();
     let is_right = |List { peers, whole }: &List, truth: &mut dyn Iterator<Item = &Peer>| {
-        peers.iter().eq(truth.take(peers.len()))
+        let truth = Vec::from_iter(truth.take(peers.len()));
+        // Beyond a node without a zone, zones may not have been passed on.
+        let zoned = truth.iter().take_while(|it| it.zone.is_some()).count() + 1;
+        peers.iter().eq(truth.iter().copied())
+            && peers.iter().zip(truth).take(zoned).all(|(it, truth)| it.zone == truth.zone)
             && (*whole || !peers.is_empty())
             && (!whole || peers.len() + 1 == order.len())
     };

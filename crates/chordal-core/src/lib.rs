@@ -22,16 +22,16 @@ pub mod wire;
 
 pub use chordal_atomic as atomic;
 pub use chordal_ring::{
-    Broken, CachePolicy, Destination, Id, IdArc, Neighbourhood, Network, ParseIdError, Part, Peer,
-    Routing, Time, Timing, UnknownName,
+    Broken, CachePolicy, Destination, Id, IdArc, List, Neighbourhood, Network, ParseIdError, Part,
+    Peer, Routing, Time, Timing, UnknownName,
 };
 pub use chordal_store::client::RequestId;
 pub use chordal_store::{
     Archive, Batch, Difference, DiskTrouble, Fingerprint, Head, MemoryStorage, Mirror, Now,
-    Position, Record, Rehearsal, RehearsalId, Row, RowIter, STALL_TIME, Stamp, Storage,
-    StorageError, Walk, limits,
+    Position, Record, Rehearsal, RehearsalId, Row, RowIter, STALL_TIME, Segment, Stamp, Storage,
+    StorageError, Walk, limits, zones,
 };
 pub use config::Config;
-pub use event::{Event, Fault, StoreWarning, Warning};
+pub use event::{Absence, Event, Fault, StoreWarning, Warning};
 pub use health_check::{HealthCheck, Roll, Visit};
 pub use node::{Node, Output};

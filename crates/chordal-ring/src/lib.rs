@@ -52,7 +52,7 @@ pub use chord::{Chord, News};
 pub use fastrand::Rng;
 pub use ids::arc::IdArc;
 pub use ids::id::{Id, ParseIdError};
-pub use ids::neighbourhood::{List, Neighbourhood};
+pub use ids::neighbourhood::{List, Neighbourhood, ZONE_REACH};
 pub use ids::peer::Peer;
 pub use membership::History;
 pub use membership::id_allocator::founder_id;

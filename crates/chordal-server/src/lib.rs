@@ -29,4 +29,7 @@ mod server;
 pub mod text;
 mod token;
 
+/// For `chordal restore`. It is no part of the API.
+#[doc(hidden)]
+pub use redis::flush as flush_database;
 pub use server::{Error, Server, ServerBuilder};

@@ -41,7 +41,7 @@ pub struct Listener {
 
 impl Listener {
     pub async fn open(flag: &str, address: &str, is_guarded: bool) -> Result<Listener> {
-        let socket = TcpListener::bind(address)
+        let socket = chordal::serving::bind(address)
             .await
             .with_context(|| format!("{flag} cannot listen on {address}"))?;
         let bound = socket.local_addr()?;

@@ -1,5 +1,6 @@
 //! Prometheus metrics. Every label is a name of ours, never a key or anything else that a client sent.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
@@ -87,12 +88,18 @@ impl Metrics {
         let registry = Registry::new();
         registry.register(Box::new(self.requests.clone()))?;
         registry.register(Box::new(self.latency.clone()))?;
-        let peers: std::collections::BTreeSet<_> =
-            status.successors.iter().chain(&status.predecessors).collect();
+        let peers = BTreeSet::from_iter(status.successors.iter().chain(&status.predecessors));
+        let zones = BTreeSet::from_iter(
+            peers.iter().chain([&&status.node]).filter_map(|it| it.zone.clone()),
+        );
         #[rustfmt::skip]
         let gauges = [
             ("ready", "Whether the node is a member, has caught up, can write and can be reached.", status.ready.into()),
             ("peers", "Other nodes in its successor and predecessor lists.", peers.len() as u64),
+            ("missing_nodes", "Members of its ring that have gone without leaving.", status.missing.len() as u64),
+            ("copies", "The copies of each key that its ring has nodes for.", status.copies.min(peers.len() + 1) as u64),
+            ("copies_wanted", "The copies of each key that its ring is to keep.", status.copies as u64),
+            ("zones", "The zones of the nodes in its lists, and its own.", zones.len() as u64),
             ("keys", "Non-empty keys that it holds, copies included.", status.keys),
             ("repair_backlog_arcs", "Arcs that it has yet to catch up on.", status.arcs_behind as u64),
             ("repair_transfers", "Transfers that are bringing it data.", status.transfers as u64),

@@ -14,7 +14,7 @@ use tokio_rustls::TlsAcceptor;
 use crate::front::{DATABASES, Front};
 use crate::listener::Listener;
 use crate::metrics::{Counter, Metrics};
-use crate::token::Token;
+use crate::token::Tokens;
 use crate::{certificate, http, redis};
 
 /// Clients wait for a node that is attached within this time, and are spared being told that it is loading.
@@ -67,7 +67,8 @@ impl ServerBuilder {
         ServerBuilder { http: Some(address.into()), ..self }
     }
 
-    /// Has both fronts ask for the token in this file.
+    /// Has both fronts ask for one of the tokens in this file. Each has a line, and may be followed
+    /// by `read-only` or `metrics-only`.
     pub fn token_file(self, path: impl Into<PathBuf>) -> ServerBuilder {
         ServerBuilder { token_file: Some(path.into()), ..self }
     }
@@ -127,7 +128,7 @@ impl ServerBuilder {
             handle: SetOnce::new(),
             data: self.data.clone(),
             secret: watch::Sender::new(self.secret.clone()),
-            token: watch::Sender::new(token),
+            tokens: watch::Sender::new(token),
             tls: watch::Sender::new(tls),
             metrics: Metrics::new(self.counters.clone()).map_err(error)?,
             redis_database: self.redis_database,
@@ -138,8 +139,8 @@ impl ServerBuilder {
         Ok(Server { settings: self, front, redis, http, _listeners: listeners })
     }
 
-    fn read_token(&self) -> Result<Option<Token>, Error> {
-        self.token_file.as_deref().map(Token::read).transpose().map_err(error)
+    fn read_token(&self) -> Result<Option<Tokens>, Error> {
+        self.token_file.as_deref().map(Tokens::read).transpose().map_err(error)
     }
 
     fn read_certificate(&self) -> Result<Option<TlsAcceptor>, Error> {
@@ -175,11 +176,12 @@ impl Server {
         self.front.secret.send_replace(Some(secret));
     }
 
-    /// Reads the token file again, and returns whether there is one. After an error the old token stays.
+    /// Reads the token file again, and returns whether there is one. After an error the old tokens
+    /// stay. Connections whose token has gone, or has lost rights, are closed.
     pub async fn reload_token(&self) -> Result<bool, Error> {
         let settings = self.settings.clone();
         let token = spawn_blocking(move || settings.read_token()).await.map_err(error)??;
-        Ok(self.front.token.send_replace(token).is_some())
+        Ok(self.front.tokens.send_replace(token).is_some())
     }
 
     /// The same for the TLS certificate and its key.

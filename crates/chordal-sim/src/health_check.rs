@@ -34,7 +34,7 @@ impl Sim {
                         outcome.err().inspect(|why| health_check.repair_failed(&peer, why));
                     }
                 }
-                Visit::Over(members) => return Ok(members),
+                Visit::Over(members) => return Ok(*members),
             }
         }
     }

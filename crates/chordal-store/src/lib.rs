@@ -50,11 +50,12 @@ pub use disk::rehearsal::{Rehearsal, RehearsalId};
 pub use disk::storage::{DiskTrouble, Fallible, RowIter, Storage, StorageError, Walk};
 pub use disk::{Disk, STALL_TIME, encoded};
 pub use model::fingerprint::Fingerprint;
-pub use model::limits;
+
 pub use model::page::{Omission, Omitted, Page, Position, Run};
 pub use model::placement::Segment;
 pub use model::record::{Entry, Record, Stamp};
 pub use model::timeline::{Epoch, Timeline, Watermark};
+pub use model::{limits, zones};
 pub use protocol::config::{Config, Timing};
 pub use protocol::env::Now;
 pub use protocol::event::{Event, Warning};

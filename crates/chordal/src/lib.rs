@@ -9,6 +9,7 @@ mod driver;
 mod net;
 pub mod teaching;
 
+pub use api::activity::{Activity, HotKey, SlowRequest};
 pub use api::archive::read_directory;
 pub use api::atomic;
 pub use api::builder::NodeBuilder;
@@ -17,9 +18,8 @@ pub use api::insert::Insert;
 pub use api::lease::Lease;
 pub use api::node::Node;
 pub use api::ownership::{Ownership, OwnershipChanges};
-pub use api::report::{
-    Entry, Member, Receipt, Ring, Route, Status, TableEntry, TableKind, TimeToLive,
-};
+pub use api::report::{Entry, Missing, Receipt, Route, Status, TableEntry, TableKind, TimeToLive};
+pub use api::ring::{Member, Ring};
 pub use api::typed;
 pub use api::watch::{Event, Watch};
 pub use base::error::{Error, ErrorKind};
@@ -40,10 +40,11 @@ pub mod serving {
     pub use crate::api::atomic::jobs::{run_alone, run_together};
     pub use crate::api::batches::{Setting, get_briefly, set_all};
     pub use crate::api::broadcasts::{broadcast, can_listen, listen};
+    pub use crate::api::large_sets::values_from;
     pub use crate::base::batch_call::MAX_BATCH;
     pub use crate::base::listeners::Listener;
     pub use crate::base::open_files::open_file_limit;
-    pub use crate::net::{Accepted, Presence, Reception, Roster, Seat};
+    pub use crate::net::{Accepted, Presence, Reception, Roster, Seat, bind};
 }
 
 #[cfg(doctest)]

@@ -309,7 +309,7 @@ impl Atomic {
                 .for_each(|peer| out.send(peer, Kind::Where(position))),
             Seeker::Leader(id) => {
                 let leader = self.replicas.touch(id).and_then(|it| it.leader.as_mut());
-                leader.into_iter().for_each(|leader| leader.located(env, owner));
+                leader.into_iter().for_each(|leader| leader.located(env, owner, id.span));
             }
         }
         self.has_news = true;

@@ -88,6 +88,12 @@ impl Draft {
         self.mark.revision + 1
     }
 
+    pub fn skip_revisions(&mut self, through: Revision) {
+        if through > self.mark.revision {
+            (self.mark.revision, self.is_wanted) = (through, true);
+        }
+    }
+
     /// Adds the effects of one job, under the next revision.
     pub fn write(&mut self, rows: impl Iterator<Item = (Bytes, Option<Bytes>)>) {
         let revision = self.next_revision();

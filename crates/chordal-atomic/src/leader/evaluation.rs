@@ -49,6 +49,8 @@ pub(super) struct Effects {
     pub work: usize,
     pub adds_values: bool,
     adds_pages: bool,
+    /// All later revisions are to be above this one.
+    pub skipped: Revision,
     /// The last entry that the program has seen anything of.
     pub seen: Index,
     /// The keys of rows that it needs, and that are not at hand.
@@ -69,6 +71,7 @@ impl Effects {
             work: 0,
             adds_values: false,
             adds_pages: false,
+            skipped: 0,
             seen: 0,
             cold: Vec::new(),
             cold_listing: None,
@@ -90,7 +93,7 @@ impl Effects {
 
     pub fn drop_rows(&mut self) {
         self.rows.clear();
-        (self.bytes, self.adds_values, self.adds_pages) = (0, false, false);
+        (self.bytes, self.skipped, self.adds_values, self.adds_pages) = (0, 0, false, false);
     }
 
     fn set(&mut self, name: Bytes, value: Option<Bytes>) {
@@ -224,6 +227,10 @@ impl View for Evaluation<'_> {
 
     fn seed(&self) -> u64 {
         self.seed
+    }
+
+    fn skip_revisions(&mut self, through: u64) {
+        self.effects.skipped = through;
     }
 
     fn revision(&self) -> u64 {

@@ -111,8 +111,8 @@ impl Leader {
             (false, self.review_at.min(env.now + env.timing().beat / 4));
     }
 
-    pub fn located(&mut self, env: &Env, owner: &Neighbourhood) {
-        if self.window.located(env, owner) {
+    pub fn located(&mut self, env: &Env, owner: &Neighbourhood, span: crate::Span) {
+        if self.window.located(env, owner, span) {
             (self.is_settled, self.announce_at) = (false, env.now);
         }
         self.review_at = env.now;
@@ -126,8 +126,12 @@ impl Leader {
         directory: &mut Directory,
         whim: Whim,
     ) {
-        let nodes =
-            self.window.nodes.chunks(1).filter_map(|it| directory.choose(env, out, it)).flatten();
+        let nodes = self
+            .window
+            .nodes
+            .chunks(1)
+            .filter_map(|it| directory.choose(env, out, it, false))
+            .flatten();
         self.mover.indulge(env, random, whim, nodes.collect());
         self.reconsider(env);
     }
@@ -148,7 +152,7 @@ impl Leader {
         if self.window.refresh(env, out, around, raft.group.id) || self.announce_at <= env.now {
             self.announce(env, out, raft);
         }
-        let wanted = self.window.choose(env, out, directory);
+        let wanted = self.window.choose(env, out, directory, raft.group.id.span);
         let step =
             wanted.map_or(Step::Wait, |it| self.mover.step(env, directory, around, raft, it));
         self.is_settled = matches!(step, Step::Settled);

@@ -157,16 +157,33 @@ struct Plan<'a> {
 }
 
 impl Plan<'_> {
+    /// Of several, one in the zone of the voter that is to go, so that no step leaves two in a zone.
     fn newcomer(&self) -> Option<VoterId> {
-        let mut lacking = self.wanted.iter().copied().filter(|it| !self.group.has(*it));
-        self.followers.learner().filter(|it| self.wanted.contains(it)).or_else(|| lacking.next())
+        let lacking = self.wanted.iter().copied().filter(|it| !self.group.has(*it));
+        let worst = self.unwanted().max_by_key(|it| self.urgency(*it));
+        let learner = self.followers.learner().filter(|it| self.wanted.contains(it));
+        learner.or_else(|| lacking.min_by_key(|it| !self.share_a_zone(*it, worst)))
     }
 
     /// The voter that a newcomer would replace, unless there is room for both.
     fn departing(&self) -> Option<VoterId> {
-        let unwanted = self.group.voter_ids().filter(|it| !self.wanted.contains(it));
-        let worst = unwanted.max_by_key(|it| (self.followers.is_silent(*it), self.is_going(*it)));
+        let newcomer = self.newcomer();
+        let worst =
+            self.unwanted().max_by_key(|it| (self.urgency(*it), self.share_a_zone(*it, newcomer)));
         worst.filter(|_| self.group.voters.len() >= self.env.config.voters)
+    }
+
+    fn unwanted(&self) -> impl Iterator<Item = VoterId> {
+        self.group.voter_ids().filter(|it| !self.wanted.contains(it))
+    }
+
+    fn urgency(&self, voter: VoterId) -> (bool, bool) {
+        (self.followers.is_silent(voter), self.is_going(voter))
+    }
+
+    fn share_a_zone(&self, voter: VoterId, other: Option<VoterId>) -> bool {
+        let zone = |voter| self.directory.peer_of(self.env, voter)?.zone.as_ref();
+        zone(voter).is_some() && zone(voter) == other.and_then(zone)
     }
 
     /// How long the choice must have stood, before a newcomer is worth a copy.

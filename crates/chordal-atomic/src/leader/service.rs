@@ -273,6 +273,7 @@ impl Service {
             self.log_effects(env, out, raft, |it| {
                 it.write = Some((task.job.program.clone(), result))
             });
+            self.draft.skip_revisions(self.effects.skipped);
         }
         match verdict {
             None => self.block(asker, task),

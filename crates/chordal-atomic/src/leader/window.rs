@@ -1,20 +1,23 @@
 //! A group's *window*: the nodes from the end of its span on. Its voters are chosen among them, and they
-//! are told where it is, so that a lookup leads to it.
+//! are told where it is, so that a lookup leads to it. With zones, the voters are chosen as replicas are.
 
 use chordal_ring::{Neighbourhood, Peer, Time};
 use chordal_store::Segment;
+use chordal_store::zones::Zoning;
 
 use crate::directory::Directory;
 use crate::model::span::id_of;
 use crate::protocol::env::Env;
 use crate::protocol::outbox::Outbox;
-use crate::{GroupId, Position, Seeker, VoterId};
+use crate::{GroupId, Position, Seeker, Span, VoterId};
 
 #[derive(Default)]
 pub(super) struct Window {
     pub nodes: Vec<Peer>,
     /// Which of them should lead.
     leader: usize,
+    /// With zones: the nodes that could be voters, best first.
+    ranking: Vec<Peer>,
     /// When the next lookup may be made.
     look_up_at: Time,
     /// Whether the ring has changed since.
@@ -33,7 +36,8 @@ impl Window {
     ) -> bool {
         let end = group.span.last();
         if let Some(around) = around
-            && let Some(segment) = Segment::of(around, id_of(end), env.config.window)
+            && let Some(segment) = Segment::in_a_row(around, id_of(end), env.config.window)
+            && self.rank(around, end)
         {
             (self.is_stale, self.leader) =
                 (false, leader_among(&segment.replicas, around, end).unwrap_or(0));
@@ -47,8 +51,8 @@ impl Window {
     }
 
     /// Returns whether it has changed.
-    pub fn located(&mut self, env: &Env, owner: &Neighbourhood) -> bool {
-        (self.is_stale, self.leader) = (false, 0);
+    pub fn located(&mut self, env: &Env, owner: &Neighbourhood, span: Span) -> bool {
+        (self.is_stale, self.leader) = (!self.rank(owner, span.last()), 0);
         self.set(nodes_from(env, owner).cloned().collect())
     }
 
@@ -66,14 +70,37 @@ impl Window {
         env: &Env,
         out: &mut Outbox,
         directory: &mut Directory,
+        span: Span,
     ) -> Option<Vec<VoterId>> {
-        let mut wanted = self.is_known().then(|| directory.choose(env, out, &self.nodes))??;
+        let has_zones = !self.ranking.is_empty();
+        let nodes = if has_zones { &self.ranking } else { &self.nodes };
+        let mut wanted =
+            self.is_known().then(|| directory.choose(env, out, nodes, has_zones))??;
+        if has_zones {
+            // The zones take turns to lead.
+            wanted.sort_by_key(|it| directory.peer_of(env, *it).and_then(|it| it.zone.clone()));
+            let turn = span.number().checked_rem(wanted.len() as u64).unwrap_or(0);
+            wanted.rotate_left(turn as usize);
+            return Some(wanted);
+        }
         let is_leader =
             |voter: &VoterId| directory.peer_of(env, *voter) == self.nodes.get(self.leader);
         if wanted.get(self.leader).is_some_and(is_leader) {
             wanted[..=self.leader].rotate_right(1);
         }
         Some(wanted)
+    }
+
+    /// Returns whether the lists tell how the nodes around `end` stand to zones.
+    fn rank(&mut self, around: &Neighbourhood, end: Position) -> bool {
+        let pieces = match Zoning::of(around, id_of(end)) {
+            Zoning::Zoned(window) => window.rankings(),
+            Zoning::Unzoned => Vec::new(),
+            Zoning::Unknown => return false,
+        };
+        let piece = pieces.into_iter().find(|(arc, _)| arc.contains(id_of(end)));
+        self.ranking = piece.into_iter().flat_map(|(_, nodes)| nodes).cloned().collect();
+        true
     }
 
     fn set(&mut self, nodes: Vec<Peer>) -> bool {

@@ -57,6 +57,11 @@ impl Span {
         (self.last() - self.first()) as f64 / u64::MAX as f64
     }
 
+    /// How many spans of its length come before it.
+    pub(crate) fn number(self) -> u64 {
+        self.middle.unbounded_shr(self.middle.trailing_zeros() + 1)
+    }
+
     pub(crate) fn halves(self) -> Option<[Span; 2]> {
         let quarter = (self.middle & self.middle.wrapping_neg()) / 2;
         (quarter > 0)

@@ -37,7 +37,7 @@ pub async fn run(args: Export) -> Result<()> {
     {
         let mut row = json!({ "key": json::from_bytes(&key), "value": json::from_bytes(&value) });
         if let Some(time) = expires_at {
-            row["expires_at"] = humantime::format_rfc3339_millis(time).to_string().into();
+            row["expires_at"] = json::time(time).into();
         }
         output.line(Line(row))?;
         rows += 1;

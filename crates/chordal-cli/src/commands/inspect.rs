@@ -1,11 +1,11 @@
 //! The commands about nodes and the ring.
 
-use anyhow::Result;
-use chordal::{Peer, Ring, Status, TableKind};
+use anyhow::{Result, bail, ensure};
+use chordal::{Missing, Peer, Ring, Status, TableKind};
 use serde_json::json;
 
 use crate::args::{self, Client, Key};
-use crate::output::{count, hops, print, printable};
+use crate::output::{columns, count, hops, print, printable};
 use chordal_server::text::health::{state, warnings};
 use chordal_server::text::json::{self, Line};
 
@@ -25,8 +25,9 @@ pub async fn lookup(key: Key) -> Result<()> {
     ]))
 }
 
-pub async fn status(client: Client) -> Result<()> {
+pub async fn status(args::Status { ready, client }: args::Status) -> Result<()> {
     let status = client.handle()?.status().await?;
+    ensure!(status.ready || !ready, "the node is {}", state(&status));
     if client.json {
         return print(Line(json::status(&status)));
     }
@@ -36,10 +37,12 @@ pub async fn status(client: Client) -> Result<()> {
     print(fields([
         ("id", status.node.id.to_string()),
         ("address", printable(status.node.address.as_bytes())),
+        ("zone", zone(&status.node)),
         ("ring", printable(status.ring.as_bytes())),
         ("copies", status.copies.to_string()),
         ("state", state(&status).into()),
         ("warnings", warnings(&status).join("\n")),
+        ("missing", Vec::from_iter(status.missing.iter().map(absence)).join("\n")),
         ("keys", status.keys.to_string()),
         ("repair", format!("{transfers} running, {pulled} fetched since the start{handing_over}")),
         ("atomic keys", atomic_keys(&status)),
@@ -67,7 +70,15 @@ pub async fn ring(client: Client) -> Result<()> {
     if client.json {
         print(Line(json::ring(&ring)))
     } else {
-        print(format_args!("{}\n\n{}", table(&ring), verdict(&ring)))
+        let missing = ring.missing.iter().map(|it| format!("missing: {}\n", absence(it)));
+        let exposed =
+            ring.exposed.iter().map(|arc| format!("would not outlast the loss of a zone: {arc}\n"));
+        print(format_args!(
+            "{}\n\n{}{}",
+            table(&ring),
+            String::from_iter(missing.chain(exposed)),
+            verdict(&ring)
+        ))
     }
 }
 
@@ -85,6 +96,28 @@ pub async fn leave(client: Client) -> Result<()> {
         return print(Line(json!({ "left": json::node(&node) })));
     }
     print(format_args!("{node} has handed over its data and left the ring"))
+}
+
+pub async fn dismiss(args::Dismiss { nodes, client }: args::Dismiss) -> Result<()> {
+    let handle = client.handle()?;
+    let (missing, mut chosen) = (handle.status().await?.missing, Vec::new());
+    for name in &nodes {
+        let is_it = |peer: &&Peer| {
+            *peer.address == *name || peer.id.to_string().starts_with(&name.to_lowercase())
+        };
+        match Vec::from_iter(missing.iter().map(|it| &it.node).filter(is_it))[..] {
+            [peer] if !name.is_empty() => chosen.push(peer.clone()),
+            [_, _, ..] => bail!("{name:?} fits several missing nodes; give more of the id"),
+            _ => bail!("{name:?} is not missing; `chordal ring` lists the nodes that are"),
+        }
+    }
+    for peer in &chosen {
+        handle.dismiss(peer.id).await?;
+    }
+    if client.json {
+        return print(Line(json!({ "dismissed": json::nodes(&chosen) })));
+    }
+    print(Vec::from_iter(chosen.iter().map(|peer| format!("dismissed {peer}"))).join("\n"))
 }
 
 pub async fn accept_loss(client: Client) -> Result<()> {
@@ -114,14 +147,24 @@ pub async fn give_way(client: Client) -> Result<()> {
 
 /// The members, one a line, under a heading.
 pub fn table(ring: &Ring) -> String {
-    let addresses: Vec<_> =
-        ring.members.iter().map(|member| printable(member.node.address.as_bytes())).collect();
-    let width = addresses.iter().map(String::len).fold("address".len(), usize::max);
-    let rows = ring.members.iter().zip(&addresses);
-    let rows = rows.map(|(member, address)| {
-        format!("\n{:.8}  {address:width$}  {:>8}", member.node.id, member.keys)
+    let rows = ring.members.iter().map(|it| {
+        [
+            format!("{:.8}", it.node.id),
+            printable(it.node.address.as_bytes()),
+            zone(&it.node),
+            format!("{:8}", it.keys),
+        ]
     });
-    format!("{:8}  {:width$}  {:>8}{}", "id", "address", "keys", rows.collect::<String>())
+    columns(["id", "address", "zone", ">keys"], rows)
+}
+
+fn zone(peer: &Peer) -> String {
+    printable(peer.zone.as_deref().unwrap_or_default().as_bytes())
+}
+
+fn absence(Missing { node, since, .. }: &Missing) -> String {
+    let place = node.zone.as_ref().map(|_| format!(" in zone {}", zone(node))).unwrap_or_default();
+    format!("{node}{place}, since {}", humantime::format_rfc3339_seconds(*since))
 }
 
 fn atomic_keys(status: &Status) -> String {
@@ -133,8 +176,13 @@ fn atomic_keys(status: &Status) -> String {
 
 fn verdict(ring: &Ring) -> String {
     let nodes = count(ring.members.len() as u64, "node");
+    let losses = match (ring.missing.len(), ring.copies.unwrap_or(0)) {
+        (0, _) => String::new(),
+        (missing, 1) => format!("; {missing} missing, and 1 copy of each key"),
+        (missing, copies) => format!("; {missing} missing, and {copies} copies of each key"),
+    };
     match &ring.unsettled {
-        None => format!("{nodes}, settled"),
+        None => format!("{nodes}, settled{losses}"),
         Some(why) => format!("{nodes}, not settled: {}", printable(why.as_bytes())),
     }
 }

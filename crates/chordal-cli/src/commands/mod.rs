@@ -1,6 +1,8 @@
 //! The commands. Each parses, calls the library's public handle, and prints.
 
+mod activity;
 mod atomic;
+mod backup;
 mod bench;
 mod data;
 mod examples;
@@ -37,7 +39,7 @@ pub enum Command {
     /// Run a whole ring on this machine, with Redis on 127.0.0.1:6380 and HTTP on 127.0.0.1:8042
     Up(args::Up),
     /// Run one node, until interrupted
-    Node(args::Node),
+    Node(Box<args::Node>),
     /// Add values to a key's set
     Insert(args::Insert),
     /// Print a key's values, sorted, one a line
@@ -66,14 +68,24 @@ pub enum Command {
     Import(args::Import),
     /// Print every key and value as JSON Lines
     Export(args::Export),
+    /// Write every database to one compressed, checksummed file
+    Backup(args::Backup),
+    /// Verify such a file, and store it in an empty ring
+    Restore(args::Restore),
     /// Show one node's lists, fingers, load and repair
-    Status(args::Client),
+    Status(args::Status),
     /// List the members, and say whether the ring is settled
     Ring(args::Client),
+    /// List the keys that are asked for most
+    Hot(args::Top),
+    /// List the slowest recent requests
+    Slow(args::Top),
     /// Wait until the ring is settled, and it is safe to stop a node
     Wait(args::Wait),
     /// Have a node hand over its data and exit, for good
     Leave(args::Client),
+    /// Have the ring stop naming nodes that are missing, and will not return
+    Dismiss(args::Dismiss),
     /// Give up on keys whose holders are all gone, so that their part of the ring can be read again
     AcceptLoss(args::Client),
     /// End a split that outlasted the grace period: this node's side sets its data aside and joins the other
@@ -97,7 +109,7 @@ pub enum Command {
 pub async fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Up(args) => serve::up(args).await,
-        Command::Node(args) => serve::node(args).await,
+        Command::Node(args) => serve::node(*args).await,
         Command::Insert(args) => data::insert(args).await,
         Command::Get(args) => data::get(args).await,
         Command::Remove(args) => data::remove(args).await,
@@ -112,7 +124,12 @@ pub async fn run(command: Command) -> anyhow::Result<()> {
         Command::Import(args) => import::run(args).await,
         Command::Export(args) => export::run(args).await,
         Command::Lookup(args) => inspect::lookup(args).await,
-        Command::Status(client) => inspect::status(client).await,
+        Command::Backup(args) => backup::backup(args).await,
+        Command::Restore(args) => backup::restore(args).await,
+        Command::Hot(args) => activity::hot(args).await,
+        Command::Slow(args) => activity::slow(args).await,
+        Command::Dismiss(args) => inspect::dismiss(args).await,
+        Command::Status(args) => inspect::status(args).await,
         Command::Ring(client) => inspect::ring(client).await,
         Command::Wait(args) => inspect::wait(args).await,
         Command::Leave(client) => inspect::leave(client).await,

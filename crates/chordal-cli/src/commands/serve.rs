@@ -43,6 +43,9 @@ pub async fn node(args: args::Node) -> Result<()> {
     if let Some(address) = args.advertise {
         builder = builder.advertise(address);
     }
+    if let Some(zone) = args.zone {
+        builder = builder.zone(zone);
+    }
     if let Some(secret) = secret.clone() {
         builder = builder.secret(secret);
     }

@@ -57,26 +57,27 @@ fn stock_clients_work_with_their_default_settings() {
 }
 
 #[test]
-fn the_dashboard_looks_up_a_key_keeps_markup_as_text_and_sees_a_killed_node_go() {
-    let mut ring = Cluster::settled(3);
-    std::fs::write(ring.path("token"), "sesame").unwrap();
-    ring.node_flags.push(format!("--token-file={}", ring.path("token").display()));
+fn the_dashboard_writes_only_what_was_chosen_and_tells_the_truth_about_failures() {
+    let mut ring = Cluster::empty();
+    std::fs::write(ring.path("token"), "sesame\nscraper metrics-only").unwrap();
+    for (node, zone) in ["a", "b", "c"].into_iter().enumerate() {
+        ring.node_flags = vec![format!("--zone={zone}")];
+        ring.start(node);
+    }
+    ring.node_flags =
+        vec!["--zone=a".into(), format!("--token-file={}", ring.path("token").display())];
     let [_, address] = ring.start_with_fronts(3);
+    ring.run(0, &["atomic", "init"]);
+    ring.import(0, &Vec::from_iter((0..250).map(|n| format!(r#"{{"key":"large","value":{n}}}"#))));
     let owner = ring.json(0, &["lookup", "a/key"])["owner"]["id"].as_str().unwrap().to_owned();
-    run(
-        "node",
-        &[
-            "dashboard.js",
-            &format!("http://{address}/"),
-            &owner,
-            &ring.process(1).0.id().to_string(),
-        ],
+    let mut browser = command("node", &["dashboard.js", &format!("http://{address}/"), &owner]);
+    success(
+        browser.args((0..4).map(|node| ring.process(node).0.id().to_string())).output().unwrap(),
     );
-    assert!(ring.run(0, &["get", "a/key"]).starts_with("<img src=x"));
 }
 
 #[test]
-fn promtool_accepts_the_metrics() {
+fn promtool_accepts_the_metrics_and_the_alerts_use_no_others() {
     let mut ring = Cluster::empty();
     let [redis, http] = ring.start_with_fronts(0);
     connect(&redis, b"SET k v\r\nFROB\r\nQUIT\r\n").read_to_end(&mut Vec::new()).unwrap();
@@ -84,6 +85,11 @@ fn promtool_accepts_the_metrics() {
     connect(&http, b"GET /metrics HTTP/1.0\r\n\r\n").read_to_string(&mut answer).unwrap();
     let metrics = answer.split_once("\r\n\r\n").unwrap().1;
     assert!(metrics.contains("chordal_request_duration_seconds_bucket"));
+    let alerts = include_str!("../../../../deploy/alerts.yaml");
+    let words = alerts.split(|it: char| !it.is_alphanumeric() && it != '_');
+    for name in words.filter(|it| it.starts_with("chordal_")) {
+        assert!(metrics.contains(&format!("# TYPE {name} ")), "{name}");
+    }
     let mut promtool = Command::new("promtool");
     let mut promtool = promtool
         .args(["check", "metrics"])

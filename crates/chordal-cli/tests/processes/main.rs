@@ -4,6 +4,7 @@
 
 mod atomic;
 mod atomic_fronts;
+mod backups;
 mod bad_input;
 #[cfg(target_os = "linux")]
 mod cold_reads;
@@ -33,9 +34,12 @@ mod redis;
 mod redis_programs;
 mod released;
 mod reload;
+mod rights;
 mod secrets;
+mod seeing;
 mod settings;
 mod simulator;
 mod support;
 mod watch;
 mod writer;
+mod zones;

@@ -250,17 +250,23 @@ fn the_settings_in_deploy_each_make_a_ring_that_is_ready_and_guarded() {
                 deployed_variables("Dockerfile").into_iter().filter(|_| file.ends_with("yaml"));
             for (name, value) in image.chain(deployed_variables(file)) {
                 let value = value
-                    .replace("$(POD)", names[host].trim_end_matches(".chordal"))
-                    .replace("%H", names[host])
+                    .replace("$(POD_IP)", &format!("10.99.0.{}", host + 1))
                     .replace("%d", "/run/secrets");
                 let value = value.replace("%S", "/var/lib").replace(
                     "/etc/chordal",
                     &format!("{}/../../deploy", env!("CARGO_MANIFEST_DIR")),
                 );
                 // Compose gives each service its own.
-                if name != "CHORDAL_ADVERTISE" || value.starts_with(names[host]) {
+                if name != "CHORDAL_ADVERTISE"
+                    || file != "compose.yaml"
+                    || value.starts_with(names[host])
+                {
                     command.env(name, value);
                 }
+            }
+            // The other hosts have edited their chordal.toml.
+            if file == "chordal.service" && host > 0 {
+                command.env("CHORDAL_ADVERTISE", format!("{}:4242", names[host]));
             }
             command
         };

@@ -47,6 +47,19 @@ fn framed(frame: &[u8]) -> Vec<u8> {
     [&(frame.len() as u32).to_be_bytes(), frame].concat()
 }
 
+fn has_all_of(printed: &Value, recorded: &Value) -> bool {
+    match (printed, recorded) {
+        (Value::Object(printed), Value::Object(recorded)) => recorded
+            .iter()
+            .all(|(name, it)| printed.get(name).is_some_and(|found| has_all_of(found, it))),
+        (Value::Array(printed), Value::Array(recorded)) => {
+            printed.len() == recorded.len()
+                && printed.iter().zip(recorded).all(|(a, b)| has_all_of(a, b))
+        }
+        _ => printed == recorded,
+    }
+}
+
 /// Checks what the command prints when a node sends these frames. It may have gained fields.
 fn assert_prints_as_recorded(talk: &Talk, answers: Vec<Vec<u8>>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -64,8 +77,7 @@ fn assert_prints_as_recorded(talk: &Talk, answers: Vec<Vec<u8>>) {
     assert_eq!(printed.lines().count(), talk.printed.len(), "{}", talk.command);
     for (line, recorded) in printed.lines().zip(&talk.printed) {
         let line: Value = serde_json::from_str(line).unwrap();
-        let mut fields = recorded.as_object().unwrap().iter();
-        assert!(fields.all(|(name, value)| line[name] == *value), "{line} is not {recorded}");
+        assert!(has_all_of(&line, recorded), "{line} is not {recorded}");
     }
 }
 

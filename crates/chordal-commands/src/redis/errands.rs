@@ -1,10 +1,14 @@
-//! What a front asks of a leader, as a part of WATCH, EXEC, a blocking pop, INFO or SCRIPT LOAD.
+//! What a front asks of a leader, as a part of WATCH, EXEC, a blocking pop, INFO or SCRIPT LOAD,
+//! and what a restore does.
 
 use super::collection::Collection;
 use super::database::{Args, Database};
-use super::reply::{Answer, OK, Reply, count, integer};
+use super::reply::{Answer, OK, Reply, count, error, integer};
 use super::{listings, scripts};
 use crate::Kind;
+
+/// It leaves as many to be given out.
+const MAX_SKIPPED: u64 = 1 << 61;
 
 /// The key's revision, even if it is absent.
 pub(super) fn revision(database: &mut Database, args: Args) -> Answer {
@@ -47,6 +51,13 @@ pub(super) fn keep(database: &mut Database, args: Args) -> Answer {
     if database.get(args[0]).is_none_or(|it| it.expiry.is_some()) {
         database.put(args[0], args[1], expiry);
     }
+    Ok(OK)
+}
+
+/// Has the group's later revisions be above this one.
+pub(super) fn skip_revisions(database: &mut Database, args: Args) -> Answer {
+    let through = u64::try_from(integer(args[0])?).ok().filter(|it| *it < MAX_SKIPPED);
+    database.view().skip_revisions(through.ok_or_else(|| error("the revision is out of range"))?);
     Ok(OK)
 }
 

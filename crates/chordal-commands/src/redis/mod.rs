@@ -31,7 +31,7 @@ mod table;
 pub use self::listings::{ScanOptions, cursor};
 pub use self::pops::timeout;
 pub use self::program::{Program, Replies};
-pub(crate) use self::program::{RESP2, RESP3, first_key, run};
+pub(crate) use self::program::{RESP2, RESP3, describe, first_key, run};
 pub use self::scripts::digest;
 pub use self::spec::{Command, Effect, Family, Keys, Merge};
 pub use self::table::{ERRANDS, FAMILIES};

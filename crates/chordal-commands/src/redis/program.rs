@@ -134,6 +134,16 @@ pub(crate) fn first_key(program: &[u8]) -> Option<Key<'_>> {
     Some(Key { database, name: words::take_one(&mut words)? })
 }
 
+pub(crate) fn describe(program: &[u8]) -> Option<(&'static str, Key<'_>)> {
+    let (&database, mut commands) = program.split_first()?;
+    let mut commands = std::iter::from_fn(|| words::take::<SmallVec<[_; 8]>>(&mut commands));
+    commands.find_map(|words| {
+        let command = Command::named(words.first()?).filter(|it| it.takes(words.len()))?;
+        let name = command.keys.of(&words[1..]).next().copied().unwrap_or_default();
+        Some((command.name, Key { database, name }))
+    })
+}
+
 fn put_record(result: &mut Vec<u8>, kind: u8, fill: impl FnOnce(&mut Vec<u8>)) {
     result.put_u8(kind);
     result.put_u32(0);

@@ -202,6 +202,7 @@ pub const ERRANDS: &[Command] = table! {
     "await zset" -2 Reads All => errands::await_sorted_set,
     "census" 2 Reads Every => errands::census,
     "keep" -3 Writes One => errands::keep,
+    "skip revisions" 2 Writes No => errands::skip_revisions,
 };
 
 static BY_NAME: LazyLock<HashMap<&[u8], &Command>> =

@@ -1,12 +1,14 @@
 //! The ring, the store and the atomic keys of one node, and all that passes between them.
 
 use chordal_atomic::{Atomic, Seeker};
+use chordal_ring::membership_messages::Message::{Goodbye, Neighbours, Unchanged};
 use chordal_ring::routing_messages::Found;
 use chordal_ring::{Chord, Destination, History, Id, News, Peer, Query, Rng, Time, Token, Tokens};
 use chordal_store::client::RequestId;
 use chordal_store::time_messages::EpochTag;
 use chordal_store::{Disk, Fallible, Now, Segment, Storage, Store, Wanted};
 
+use super::absences::Absences;
 use super::broadcasts::{Broadcasts, Origin};
 use super::departure::Departure;
 use super::identity::{self, Identity};
@@ -24,6 +26,7 @@ pub(super) struct Layers {
     pub stores: bool,
     pub atomic: Option<Box<Atomic>>,
     pub broadcasts: Box<Broadcasts>,
+    pub absences: Box<Absences>,
     pub departure: Departure,
     pub identity: Identity,
     pub out: Outbox,
@@ -52,7 +55,7 @@ impl Layers {
         let hashed = config.hashes_address.then(|| Id::of(&*config.address));
         let given_id = config.id.or(stored_id).or(hashed);
         let id = given_id.unwrap_or_else(|| chordal_ring::founder_id(&mut random));
-        let me = Peer::new(id, config.address.clone());
+        let me = Peer::new(id, config.address.clone()).in_zone(config.zone.clone());
 
         let was_member = peers.is_some();
         let mut store =
@@ -65,6 +68,7 @@ impl Layers {
         let atomic = (config.stores && config.knows_atomic_keys).then(|| {
             Atomic::open(me.clone(), for_atomic, store.disk_mut(), !seed, now).map(Box::new)
         });
+        let absences = Box::new(Absences::open(store.disk(), &config.timing, was_member)?);
         let mut out = Outbox::new(&config.timing);
         if matches!(history, History::Left(_)) {
             out.report(Event::Warning(Warning::HadLeft));
@@ -76,6 +80,7 @@ impl Layers {
             stores: config.stores,
             atomic: atomic.transpose()?,
             broadcasts: Box::new(Broadcasts::new(seed, config.timing.retry * 4)),
+            absences,
             departure: Departure::new(tokens),
             identity: Identity { id, ring: config.ring.clone(), copies: config.copies },
             out,
@@ -92,6 +97,7 @@ impl Layers {
         self.chord.set_time(now.time);
         self.with_atomic(|atomic| atomic.set_time(now));
         if self.stores {
+            self.absences.wall_ms = now.wall_us / 1000;
             self.store.set_time(now);
             self.collect_from_store();
         }
@@ -125,9 +131,19 @@ impl Layers {
                 store,
                 atomic.as_deref_mut(),
             ) {
-                return Ok(());
+                break;
             }
         }
+        if self.stores {
+            let sender = Sender { me: self.chord.me(), now: self.now, tag: self.epoch_tag() };
+            self.absences.advance(
+                sender,
+                &mut self.out,
+                self.store.disk_mut(),
+                self.chord.neighbourhood(),
+            );
+        }
+        Ok(())
     }
 
     pub fn tick(&mut self) -> Fallible {
@@ -172,8 +188,15 @@ impl Layers {
     pub fn dispatch(&mut self, from: Peer, body: Body) -> Fallible {
         self.collect();
         match body {
-            Body::Ring(message) => self.chord.receive(&mut self.random, from, message),
-            Body::Store(_) if !self.stores => {}
+            Body::Ring(message) => {
+                self.note_presence(&from, &message);
+                self.chord.receive(&mut self.random, from, message)
+            }
+            Body::Store(_) | Body::Absences(_) if !self.stores => {}
+            Body::Absences(message) => {
+                let sender = Sender { me: self.chord.me(), now: self.now, tag: self.epoch_tag() };
+                self.absences.receive(sender, &mut self.out, from, *message)
+            }
             Body::Store(message) => {
                 self.store.receive(self.chord.neighbourhood(), &from, message)?
             }
@@ -194,6 +217,19 @@ impl Layers {
         Ok(())
     }
 
+    fn note_presence(&mut self, from: &Peer, message: &chordal_ring::Message) {
+        let is_neighbour =
+            || self.chord.neighbourhood().is_some_and(|it| it.nearest(1).any(|it| it == from));
+        match message {
+            _ if !self.stores => {}
+            chordal_ring::Message::Membership(Goodbye { .. }) => self.absences.said_goodbye(from),
+            chordal_ring::Message::Membership(Neighbours(_) | Unchanged) if is_neighbour() => {
+                self.absences.neighbour_answered(from)
+            }
+            _ => {}
+        }
+    }
+
     fn spread(&mut self, news: News<Asker>) {
         let Layers { chord, store, atomic, random, .. } = self;
         match news {
@@ -203,6 +239,7 @@ impl Layers {
             News::Displaced => store.displaced(chord.neighbourhood()),
             News::Changed => {
                 let (around, has_left) = (chord.neighbourhood(), chord.has_departed());
+                self.absences.ring_changed();
                 store.ring_changed(random, around, has_left);
                 atomic.iter_mut().for_each(|atomic| atomic.ring_changed(around, has_left));
             }
@@ -221,8 +258,20 @@ impl Layers {
             }
             (Asker::Atomic(_), None) => {}
             (Asker::Client(request, target), Some(found)) => {
-                let replicas = segment_of(&found, target).map(|it| it.replicas).unwrap_or_default();
-                let route = Route { owner: found.owner.node, replicas, trail: found.trail };
+                let mut replicas =
+                    segment_of(&found, target).map(|it| it.replicas).unwrap_or_default();
+                let true_owner =
+                    Segment::in_a_row(&found.owner, target, 1).filter(|_| !replicas.is_empty());
+                let true_owner = true_owner.map(|it| it.replicas).unwrap_or_default();
+                let owner_keeps_none = true_owner.iter().any(|it| !replicas.contains(it));
+                replicas.retain(|it| !true_owner.contains(it));
+                let replicas = [true_owner, replicas].concat();
+                let route = Route {
+                    owner: found.owner.node,
+                    replicas,
+                    owner_keeps_none,
+                    trail: found.trail,
+                };
                 self.out.reply(request, Outcome::Route(route));
             }
             (Asker::Client(request, _), None) => {
@@ -275,7 +324,12 @@ impl Layers {
                 Event::IdAllocated
             }
             Joined => Event::Joined,
-            Dropped(peer) => Event::Dropped(peer),
+            Dropped(peer) => {
+                if self.stores {
+                    self.absences.dropped(&peer);
+                }
+                Event::Dropped(peer)
+            }
             Unreachable => Event::Warning(Warning::Unreachable),
             Alone => Event::Warning(Warning::Alone),
             IdTaken(peer) => Event::Failed(Fault::IdTaken(peer)),

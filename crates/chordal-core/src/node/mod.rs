@@ -1,6 +1,7 @@
 //! A node, as its driver sees it. Inside it, `requests` and `incoming` hand each input to its layer, and
 //! `layers` passes news between them.
 
+mod absences;
 mod broadcasts;
 mod departure;
 mod identity;
@@ -272,8 +273,8 @@ impl Node {
 
     /// When to call [`tick`](Self::tick).
     pub fn deadline(&self) -> Time {
-        let Layers { chord, store, stores, atomic, broadcasts, departure, .. } = &self.0;
-        let store = if *stores { store.deadline() } else { Time::NEVER };
+        let Layers { chord, store, stores, atomic, broadcasts, departure, absences, .. } = &self.0;
+        let store = if *stores { store.deadline().min(absences.deadline()) } else { Time::NEVER };
         let atomic = atomic.as_ref().map_or(Time::NEVER, |it| it.deadline());
         chord.deadline().min(departure.deadline()).min(store).min(atomic).min(broadcasts.deadline())
     }

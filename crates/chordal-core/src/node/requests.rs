@@ -75,8 +75,22 @@ impl Layers {
             Operation::Batch(_) => {
                 out.reply(request, Refused.because("taking a batch apart is the driver's job"))
             }
-            Operation::HealthCheck | Operation::AcceptLoss | Operation::Groups(_) => {
-                out.reply(request, Refused.because("visiting every member is the driver's job"));
+            Operation::Dismiss(id) if self.absences.dismiss(id) => {
+                out.reply(request, Outcome::Done)
+            }
+            Operation::Dismiss(_) => {
+                out.reply(request, Refused.because("no missing node has this id"))
+            }
+            Operation::HealthCheck
+            | Operation::RollCall
+            | Operation::RingActivity
+            | Operation::OwnActivity
+            | Operation::AcceptLoss
+            | Operation::Groups(_) => {
+                out.reply(
+                    request,
+                    Refused.because("visiting members and timing requests is the driver's job"),
+                );
             }
         }
         Ok(())
@@ -87,6 +101,7 @@ impl Layers {
         let mut around = chord.neighbourhood().cloned().unwrap_or_default();
         around.node = chord.me().clone();
         Status {
+            missing: self.absences.missing(&around),
             around,
             ring: identity.ring.clone(),
             copies: identity.copies as u32,

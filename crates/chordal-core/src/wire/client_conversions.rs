@@ -24,20 +24,27 @@ structs! {
     wire::listing::Set = plain::Set { key, values }
     wire::listing::Value = plain::Value { bytes, expires_at_ms }
     wire::Changes = plain::Changes { cursor, records, must_read, wall_ms, has_more }
-    wire::Route = plain::Route { owner, replicas, trail }
+    wire::Route = plain::Route { owner, replicas, trail, owner_keeps_none }
     wire::Status = plain::Status {
         around, ring, copies, member, routing, store, rival, clock_error_ms, disk_error,
-        is_unreachable, lacks_disk, atomic
+        is_unreachable, lacks_disk, atomic, missing
+    }
+    wire::Missing = plain::Missing { peer, since_ms }
+    wire::Activity = plain::Activity { hot, slow, silent }
+    wire::activity::HotKey = plain::HotKey { database, key, reads_per_s, writes_per_s }
+    wire::activity::SlowRequest = plain::SlowRequest {
+        node, database, key, operation, took_us, ended_at_ms, has_failed
     }
     wire::RoutingStatus = plain::RoutingStatus {
         routing, entries, super_node, cached, cache_hits, lookups, hops
     }
     wire::TableEntry = plain::TableEntry { peer, kind, round_trip_us, start }
     wire::StoreStatus = plain::StoreStatus {
-        keys, covering, handing_over = handing_off, lost, transfers, records_pulled = records_fetched, arcs_behind
+        keys, covering, handing_over = handing_off, lost, transfers, records_pulled = records_fetched, arcs_behind,
+        behind
     }
-    wire::Members = plain::Members { members, unsettled }
-    wire::members::Member = plain::Member { peer, keys, ready }
+    wire::Members = plain::Members { members, unsettled, missing, silent, copies, exposed, standings }
+    wire::members::Member = plain::Member { peer, keys, ready, trouble }
 }
 
 variants!(wire::change::Lifetime = plain::Lifetime { TtlMs = TtlMs, ExpiresAtMs = ExpiresAtMs });
@@ -107,7 +114,11 @@ impl From<Operation> for WireOperation {
             Operation::FixFingers => Self::FixFingers(wire::FixFingers {}),
             Operation::Repair => Self::Repair(wire::Repair {}),
             Operation::Leave => Self::Leave(wire::Leave {}),
-            Operation::HealthCheck => Self::Census(wire::Census {}),
+            Operation::HealthCheck => Self::Census(wire::Census { is_quick: None }),
+            Operation::RollCall => Self::Census(wire::Census { is_quick: Some(true) }),
+            Operation::Dismiss(id) => Self::Dismiss(id.into()),
+            Operation::RingActivity => Self::RingActivity(()),
+            Operation::OwnActivity => Self::OwnActivity(()),
             Operation::AcceptLoss => Self::AcceptLoss(wire::AcceptLoss {}),
             Operation::Reopen => Self::Reopen(wire::Reopen {}),
             Operation::GiveWay => Self::GiveWay(wire::GiveWay {}),
@@ -139,7 +150,11 @@ impl From<WireOperation> for Operation {
             WireOperation::FixFingers(_) => Self::FixFingers,
             WireOperation::Repair(_) => Self::Repair,
             WireOperation::Leave(_) => Self::Leave,
+            WireOperation::Census(it) if it.is_quick() => Self::RollCall,
             WireOperation::Census(_) => Self::HealthCheck,
+            WireOperation::Dismiss(id) => Self::Dismiss(id.into()),
+            WireOperation::RingActivity(()) => Self::RingActivity,
+            WireOperation::OwnActivity(()) => Self::OwnActivity,
             WireOperation::AcceptLoss(_) => Self::AcceptLoss,
             WireOperation::Reopen(_) => Self::Reopen,
             WireOperation::GiveWay(_) => Self::GiveWay,
@@ -172,6 +187,7 @@ impl From<Outcome> for WireOutcome {
             Outcome::JobResults(it) => Self::JobResults(wire::JobResults { each: Encodes::of(it) }),
             Outcome::Standings(standings) => Self::Standings(wire::Standings { standings }),
             Outcome::Answers(each) => Self::Answers(wire::Answers { each }),
+            Outcome::Activity(it) => Self::Activity(Encodes::of(it)),
             Outcome::Done => Self::Done(wire::Done {}),
         }
     }
@@ -197,6 +213,7 @@ impl From<WireOutcome> for Outcome {
             WireOutcome::JobResults(it) => Self::JobResults(it.each.plain()),
             WireOutcome::Standings(it) => Self::Standings(it.standings),
             WireOutcome::Answers(it) => Self::Answers(it.each),
+            WireOutcome::Activity(it) => Self::Activity(it.plain()),
             WireOutcome::Done(_) => Self::Done,
         }
     }

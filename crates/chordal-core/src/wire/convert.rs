@@ -95,8 +95,8 @@ macro_rules! simple {
 }
 simple!(
     encoded::Id = Id, encoded::IdArc = IdArc, encoded::Peer = Peer;
-    bool, u32, u64, i64, String, Bytes, Fingerprint, Stamp, Record, Timeline,
-    chordal_atomic::Status
+    bool, u32, u64, i64, f32, String, Bytes, Fingerprint, Stamp, Record, Timeline,
+    chordal_atomic::Status, chordal_atomic::Standing
 );
 
 /// Optional fields that are left out when they are false or zero.

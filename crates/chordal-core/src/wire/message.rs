@@ -4,7 +4,7 @@ use chordal_store::time_messages::EpochTag;
 
 use super::convert::Encodes;
 use super::generated::peer::message::Layer;
-use super::generated::peer::{Echo, Message, Spread};
+use super::generated::peer::{Absences, Echo, Message, Spread};
 use super::generated::{ring, routing, store, time};
 
 /// What a [`Message`] says, as a plain type.
@@ -20,6 +20,8 @@ pub enum Body {
     Spread(Box<Spread>),
     /// The answers to one.
     Echo(Box<Echo>),
+    /// Who has gone from the ring.
+    Absences(Box<Absences>),
 }
 
 impl From<Body> for Message {
@@ -42,6 +44,7 @@ impl From<Body> for Message {
             Body::Atomic(it) => Layer::Atomic(it),
             Body::Spread(it) => Layer::Spread(it),
             Body::Echo(it) => Layer::Echo(it),
+            Body::Absences(it) => Layer::Absences(it),
         };
         Message { layer: Some(layer), ..Message::default() }
     }
@@ -58,6 +61,7 @@ impl Message {
             Layer::Atomic(it) => Body::Atomic(it),
             Layer::Spread(it) => Body::Spread(it),
             Layer::Echo(it) => Body::Echo(it),
+            Layer::Absences(it) => Body::Absences(it),
         })
     }
 

@@ -11,7 +11,7 @@ structs! {
     ring::List = List { peers, whole }
     ring::Neighbourhood = Neighbourhood { node, predecessors, successors }
     ring::Neighbours = membership::Neighbours { version, predecessors, successors }
-    ring::Seek = membership::IdRequest { joiner, ids, start, is_complete, hops }
+    ring::Seek = membership::IdRequest { joiner, ids, in_zone, start, is_complete, hops }
 
     routing::Forward = plain::FindSuccessor { hop, lookup, rule }
     routing::Lookup = plain::Lookup {

@@ -3,6 +3,9 @@
 
 use crate::{Broken, Id, IdArc, Peer, invariant};
 
+/// With zones, an arc's copies are spread among its owner and this many nodes on each side.
+pub const ZONE_REACH: usize = 16;
+
 /// A node with the nodes on both sides of it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Neighbourhood {
@@ -15,12 +18,20 @@ pub struct Neighbourhood {
 }
 
 /// The nodes on one side of a node.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, Eq)]
 pub struct List {
     /// Nearest first.
     pub peers: Vec<Peer>,
     /// The list goes all the way round: the node itself would come next.
     pub whole: bool,
+}
+
+// A node that has changed its zone is the same node, and yet that is news for the lists.
+impl PartialEq for List {
+    fn eq(&self, other: &List) -> bool {
+        let have_same_zones = || self.peers.iter().zip(&other.peers).all(|(a, b)| a.zone == b.zone);
+        self.whole == other.whole && self.peers == other.peers && have_same_zones()
+    }
 }
 
 /// Which way round the ring a list runs.
@@ -125,13 +136,27 @@ impl Neighbourhood {
         ahead.clone().chain(behind.filter(move |peer| ahead.clone().all(|it| it != *peer)))
     }
 
+    /// Whether the ring is so small that all its nodes are within [`ZONE_REACH`] of each other.
+    pub fn is_all_within_reach(&self) -> bool {
+        self.successors.whole && self.successors.peers.len() < 2 * ZONE_REACH
+    }
+
+    /// Whether `peer` would be in a list, if it were a member.
+    pub fn would_list(&self, peer: &Peer) -> bool {
+        let reaches = |side: Side| {
+            let last = self.list(side).peers.last();
+            last.is_some_and(|last| side.meets(peer.id, self.node.id, last.id))
+        };
+        self.successors.whole || Side::BOTH.into_iter().any(reaches)
+    }
+
     /// Whether this node owns id 0. That node does the jobs that only one node of a ring should.
     pub fn owns_zero(&self) -> bool {
         self.predecessors.head().map_or(self.predecessors.whole, |peer| peer.id > self.node.id)
     }
 
     /// Whether `peer` is this node or in one of its lists.
-    pub(crate) fn lists(&self, peer: &Peer) -> bool {
+    pub fn lists(&self, peer: &Peer) -> bool {
         *peer == self.node || self.others().any(|listed| listed == peer)
     }
 

@@ -1,26 +1,35 @@
 //! A node's id and address.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use crate::Id;
 
-/// A node: its id, and the address at which it can be reached.
-#[derive(Clone, Default, Eq, PartialOrd, Ord)]
+/// A node: its id, and the address at which it can be reached. Those two tell nodes apart.
+#[derive(Clone, Default, Eq)]
 #[non_exhaustive]
 pub struct Peer {
     /// Its place on the ring.
     pub id: Id,
     /// Its `HOST:PORT`.
     pub address: Arc<str>,
+    /// The rack, room or data centre that it may fail together with, if it has named one.
+    pub zone: Option<Arc<str>>,
 }
 
 impl Peer {
     /// The node with this id at this address.
     #[doc(hidden)]
     pub fn new(id: Id, address: impl Into<Arc<str>>) -> Peer {
-        Peer { id, address: address.into() }
+        Peer { id, address: address.into(), zone: None }
+    }
+
+    /// The same node in this zone.
+    #[doc(hidden)]
+    pub fn in_zone(self, zone: Option<Arc<str>>) -> Peer {
+        Peer { zone, ..self }
     }
 }
 
@@ -30,6 +39,18 @@ impl PartialEq for Peer {
     fn eq(&self, other: &Peer) -> bool {
         self.id == other.id
             && (Arc::ptr_eq(&self.address, &other.address) || self.address == other.address)
+    }
+}
+
+impl Ord for Peer {
+    fn cmp(&self, other: &Peer) -> Ordering {
+        self.id.cmp(&other.id).then_with(|| self.address.cmp(&other.address))
+    }
+}
+
+impl PartialOrd for Peer {
+    fn partial_cmp(&self, other: &Peer) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 

@@ -64,9 +64,11 @@ impl IdAllocator {
         request.is_complete |=
             successors.whole || IdArc::new(env.me.id, farthest.id).contains(start);
         request.hops = request.hops.saturating_add(1);
-        request.ids.extend(successors.peers.iter().chain([&around.node]).map(|peer| peer.id));
-        request.ids.sort_unstable();
-        request.ids.dedup();
+        successors
+            .peers
+            .iter()
+            .chain([&around.node])
+            .for_each(|peer| note(&mut request, peer, peer.id));
 
         let has_seen_enough = request.ids.len() > MAX_IDS || request.hops >= MAX_HOPS;
         if !(has_seen_enough || (request.is_complete && around.owns_zero())) {
@@ -79,8 +81,8 @@ impl IdAllocator {
         }
     }
 
-    fn reserve(&mut self, env: &Env, random: &mut Rng, request: IdRequest) -> Id {
-        let IdRequest { joiner, mut ids, start, is_complete, .. } = request;
+    fn reserve(&mut self, env: &Env, random: &mut Rng, mut request: IdRequest) -> Id {
+        let (joiner, ids) = (request.joiner.clone(), &request.ids);
         for taken in self.reservations.iter_mut().filter(|it| ids.binary_search(&it.id).is_ok()) {
             taken.until = taken.until.min(env.now + env.config.timing.stabilize);
         }
@@ -88,11 +90,8 @@ impl IdAllocator {
         if let Some(reserved) = self.reservations.iter().find(|it| it.joiner == joiner) {
             return reserved.id;
         }
-        ids.extend(self.reservations.iter().map(|it| it.id));
-        ids.sort_unstable();
-        ids.dedup();
-        let unseen = start.filter(|_| !is_complete);
-        let id = with_random_low_bits(best_place(&ids, unseen, env.config.copies), random);
+        self.reservations.iter().for_each(|it| note(&mut request, &it.joiner, it.id));
+        let id = with_random_low_bits(best_place(&request, env.config.copies), random);
         if self.reservations.len() < MAX_RESERVATIONS {
             self.reservations.push(Reservation { joiner, id, until: env.now + RESERVATION_TIME });
         }
@@ -100,9 +99,21 @@ impl IdAllocator {
     }
 }
 
+/// Adds `id`, which is or will be that of `peer`, to what the request has seen.
+fn note(request: &mut IdRequest, peer: &Peer, id: Id) {
+    if let Err(index) = request.ids.binary_search(&id) {
+        request.ids.insert(index, id);
+        if peer.zone.is_some() && peer.zone == request.joiner.zone {
+            request.in_zone.push(id);
+        }
+    }
+}
+
 /// The cut that evens the loads most. A node's load is the `copies` arcs that end with its own.
-/// `ids` are sorted, and the arc that ends at `unseen` may have any number of nodes in it.
-fn best_place(ids: &[Id], unseen: Option<Id>, copies: usize) -> Id {
+/// In a zone it follows from the gaps between that zone's nodes, so the cut is far from those.
+fn best_place(request: &IdRequest, copies: usize) -> Id {
+    // The arc that ends there may have any number of nodes in it.
+    let (ids, unseen) = (&request.ids, request.start.filter(|_| !request.is_complete));
     let count = ids.len();
     let before = |index: usize| ids[(index + count - 1) % count];
     let length = |index: usize| match ids[index % count] {
@@ -121,11 +132,18 @@ fn best_place(ids: &[Id], unseen: Option<Id>, copies: usize) -> Id {
         nearby.splice(reach..=reach, [lengths[index] * CUT, lengths[index] * (1.0 - CUT)]);
         uneven - squares(&nearby)
     };
+    let place = |index: usize| {
+        before(index) + Id::from_number((lengths[index] * CUT * u64::MAX as f64) as u64, 64)
+    };
+    let room_in_zone = |index: usize| {
+        let (place, others) = (place(index), || request.in_zone.iter());
+        let behind = others().map(|id| place - *id).min()?;
+        Some(behind.share() * others().map(|id| *id - place).min()?.share())
+    };
     let longest = lengths.iter().copied().fold(0.0, f64::max);
     let long = (0..count).filter(|index| lengths[*index] >= longest * 0.6);
-    let best = long.map(|index| (gain(index), index)).max_by(|a, b| a.0.total_cmp(&b.0));
-    let index = best.map_or(0, |(_, index)| index);
-    before(index) + Id::from_number((lengths[index] * CUT * u64::MAX as f64) as u64, 64)
+    let scored = long.map(|index| (room_in_zone(index).unwrap_or_else(|| gain(index)), index));
+    place(scored.max_by(|a, b| a.0.total_cmp(&b.0)).map_or(0, |(_, index)| index))
 }
 
 /// Two allocators may choose one place, but never one id.

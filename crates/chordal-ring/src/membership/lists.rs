@@ -71,6 +71,17 @@ impl Lists {
         true
     }
 
+    /// Has the lists copied again if they show `neighbour` in another zone. They may have come
+    /// through a node of release 0.1.0, which passes no zone on.
+    pub fn check_zone(&mut self, neighbour: &Peer) {
+        for side in Side::BOTH {
+            let head = self.around.list(side).head();
+            if head.is_some_and(|it| it == neighbour && it.zone != neighbour.zone) {
+                self.copied[side as usize] = None;
+            }
+        }
+    }
+
     /// Takes the nodes off the head of a list that are dead, and returns them.
     pub fn drop_head(&mut self, side: Side, is_dead: impl Fn(&Peer) -> bool) -> Vec<Peer> {
         let peers = &mut self.around.list_mut(side).peers;

@@ -143,6 +143,12 @@ impl Member {
         }
     }
 
+    /// `from` has answered that its lists are as before.
+    pub fn unchanged(&mut self, from: &Peer) {
+        self.heard_from(from);
+        self.lists.check_zone(from);
+    }
+
     pub fn heard_from(&mut self, peer: &Peer) {
         self.detector.heard_from(peer);
     }

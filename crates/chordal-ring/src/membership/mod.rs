@@ -199,7 +199,7 @@ impl Membership {
             (Phase::Member(member), Message::GetNeighbours { known }) => {
                 member.tell_neighbours(out, &from, known);
             }
-            (Phase::Member(member), Message::Unchanged) => member.heard_from(&from),
+            (Phase::Member(member), Message::Unchanged) => member.unchanged(&from),
             (Phase::Member(member), Message::Neighbours(theirs)) => {
                 self.notices.extend(member.neighbours_came(env, out, &from, &theirs));
             }

@@ -56,6 +56,8 @@ pub struct IdRequest {
     pub joiner: Peer,
     /// The members so far, in order.
     pub ids: Vec<Id>,
+    /// Those of them in the joiner's zone.
+    pub in_zone: Vec<Id>,
     /// The member that was asked first.
     pub start: Option<Id>,
     /// It has been all the way round.

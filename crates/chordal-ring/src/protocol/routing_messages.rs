@@ -107,7 +107,7 @@ pub enum Rule {
 pub struct Found {
     /// That of the lookup.
     pub token: Token,
-    /// The owner, its predecessors back to the first before the target, and some successors.
+    /// The owner, its predecessors back to at least the first before the target, and some successors.
     pub owner: Neighbourhood,
     /// What the lookup has been through.
     pub trail: Trail,

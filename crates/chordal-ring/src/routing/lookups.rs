@@ -14,7 +14,10 @@ use crate::membership::Membership;
 use crate::protocol::env::Env;
 use crate::protocol::outbox::Outbox;
 use crate::routing_messages::{FindSuccessor, Found, Location, Lookup, Message, Rule, Trail};
-use crate::{Broken, IdArc, Neighbourhood, Peer, Pending, Rng, RoutingStatus, Time, Token, Tokens};
+use crate::{
+    Broken, Id, IdArc, Neighbourhood, Peer, Pending, Rng, RoutingStatus, Time, Token, Tokens,
+    ZONE_REACH,
+};
 
 /// Ends a lookup that broken tables send round in circles.
 const MAX_HOPS: u32 = 255;
@@ -306,7 +309,9 @@ impl<P> Lookups<P> {
                 {
                     self.answered += 1;
                     self.hops += u64::from(trail.hops);
-                    if let Some((around, before)) = around.zip(owner.predecessors.peers.last()) {
+                    let mut arc =
+                        owner.predecessors.peers.iter().take(passed(owner, query.target) + 1);
+                    if let Some((around, before)) = around.zip(arc.next_back()) {
                         let location =
                             Location { predecessor: before.id, owner: owner.node.clone() };
                         self.router.learned(env, out, around, location);
@@ -319,14 +324,24 @@ impl<P> Lookups<P> {
 }
 
 fn answer(out: &mut Outbox, around: &Neighbourhood, lookup: Lookup, came_by: Rule) {
+    // An asker that wants successors wants the replicas. In zones it needs more to work those out.
+    let (behind, ahead) = match lookup.successors as usize {
+        wanted if wanted == 0 || around.node.zone.is_none() => (1, wanted),
+        _ if around.is_all_within_reach() => (1, 2 * ZONE_REACH),
+        _ => (ZONE_REACH, ZONE_REACH),
+    };
     // Silent predecessors that this node stands in for still keep copies, so the asker hears of them.
-    let from_target = IdArc::starting_at(lookup.target, around.node.id);
-    let passed = around.predecessors.peers.iter().take_while(|peer| from_target.contains(peer.id));
     let owner = Neighbourhood {
         node: around.node.clone(),
-        predecessors: around.predecessors.shortened(passed.count() + 1),
-        successors: around.successors.shortened(lookup.successors as usize),
+        predecessors: around.predecessors.shortened(passed(around, lookup.target) + behind),
+        successors: around.successors.shortened(ahead),
     };
     let trail = Trail { cache_hit: came_by == Rule::OwnerByCache, ..lookup.trail };
     out.send(&lookup.asker, Message::Found(Box::new(Found { token: lookup.token, owner, trail })));
+}
+
+/// How many of a node's predecessors are at or after `target`.
+fn passed(around: &Neighbourhood, target: Id) -> usize {
+    let from_target = IdArc::starting_at(target, around.node.id);
+    around.predecessors.peers.iter().take_while(|peer| from_target.contains(peer.id)).count()
 }

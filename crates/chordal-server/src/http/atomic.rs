@@ -8,19 +8,26 @@ use axum::http::header::{ETAG, IF_MATCH, IF_NONE_MATCH};
 use axum::http::{HeaderMap, HeaderName, StatusCode};
 use axum::response::{IntoResponse, Response};
 use chordal::atomic::{self, Transaction};
+use chordal::serving::{CURSOR_BITS, job_for, run_alone};
+use chordal_commands::redis::Replies;
+use chordal_commands::redis::reply::leaves;
+use chordal_commands::transaction::DATABASE;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use utoipa::IntoParams;
 
 use super::body::send;
 use super::failure::Failure;
-use super::keys::{Key, Lifetime, Nothing, Options};
+use super::keys::{Key, Lifetime, Listing, Nothing, Options, Page};
 use super::site::{Shared, Site};
 use super::write::{Conditional, Payload};
 use crate::text::json;
 
 /// A client that has gone is noticed only by answering it, and proxies give up after a minute.
 const LONGEST_WAIT: Duration = Duration::from_secs(50);
+
+/// One page takes no more steps, however few keys have its prefix.
+const MAX_SCANS: usize = 256;
 
 type Answer = Result<Response, Failure>;
 
@@ -78,6 +85,28 @@ pub async fn get(
         _ => StatusCode::OK,
     };
     Ok(tagged(status, state.revision, send(&site, &json::atomic_key(&key, &state))?))
+}
+
+/// A page of the atomic keys. It has about `limit`, or fewer, and may be empty and still have a `next`.
+#[utoipa::path(get, path = "/v1/atomic", operation_id = "atomic_list", params(Listing),
+    responses((status = 200, description = "A page", body = Page), (status = "default", description = "A failure", body = Failure)))]
+pub async fn list(State(site): Shared, options: Options<Listing>) -> Answer {
+    let (prefix, mut cursor, limit) = Listing::of(options, CURSOR_BITS)?;
+    let mut keys = Vec::new();
+    for _ in 0..MAX_SCANS {
+        let job =
+            job_for(DATABASE, "scan", &[cursor.to_string(), "count".into(), limit.to_string()]);
+        let reply =
+            Replies(run_alone(site.ring()?, job).await?).next().and_then(|it| leaves(it).ok());
+        let mut found =
+            reply.ok_or_else(|| Failure::busy("the keys cannot be listed"))?.into_iter();
+        cursor = found.next().and_then(|it| chordal_commands::number(&it)).unwrap_or(0) as u64;
+        keys.extend(found.filter(|key| key.starts_with(prefix.as_bytes())));
+        if cursor == 0 || keys.len() >= limit {
+            break;
+        }
+    }
+    send(&site, &Page::of(&keys, cursor))
 }
 
 /// Gives an atomic key the body as its value.

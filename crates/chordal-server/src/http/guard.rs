@@ -1,31 +1,54 @@
-//! Who may ask: those with the token, and no page of another site.
+//! Who may ask: those with a token that allows it, and no page of another site.
 
 use std::net::IpAddr;
 
 use axum::extract::{Request, State};
 use axum::http::uri::Authority;
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 
 use super::failure::Failure;
 use super::site::Shared;
+use crate::token::Rights;
 
 const POLICY: &str = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
-pub async fn demand_token(State(site): Shared, request: Request, next: Next) -> Response {
+/// A request that has needed a token gets its [`Grant`](crate::token::Grant) as an extension.
+pub async fn demand_token(
+    State(site): Shared,
+    mut request: Request,
+    next: Next,
+) -> Result<Response, Failure> {
     let given = text_of(&request, "authorization").and_then(|it| it.split_once(' '));
     let given = given
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
         .map_or("", |(_, token)| token.trim());
-    if site.front.token.borrow().as_ref().is_none_or(|token| token.admits(given.as_bytes())) {
-        return next.run(request).await;
+    let grant = site.front.tokens.borrow().as_ref().map(|tokens| tokens.grant(given.as_bytes()));
+    let Some(grant) = grant else { return Ok(next.run(request).await) };
+    let unknown = || {
+        let cause = "send one of the node's tokens as Authorization: Bearer TOKEN";
+        Failure::new(StatusCode::UNAUTHORIZED, cause).with(header::WWW_AUTHENTICATE, "Bearer")
+    };
+    let grant = grant.ok_or_else(unknown)?;
+    let needed = match *request.method() {
+        Method::GET | Method::HEAD if request.uri().path() == "/metrics" => Rights::Metrics,
+        Method::GET | Method::HEAD => Rights::Read,
+        _ => Rights::Full,
+    };
+    if grant.rights < needed {
+        return Err(Failure::new(
+            StatusCode::FORBIDDEN,
+            format!("this token is {}", grant.rights.name()),
+        ));
     }
-    let failure = Failure::new(
-        StatusCode::UNAUTHORIZED,
-        "send the node's token as Authorization: Bearer TOKEN",
-    );
-    failure.with(header::WWW_AUTHENTICATE, "Bearer").into_response()
+    request.extensions_mut().insert(grant.clone());
+    // A read may wait for a change. A write that has begun must not be said to be refused.
+    tokio::select! {
+        biased;
+        response = next.run(request) => Ok(response),
+        () = site.front.revocation(&grant), if needed < Rights::Full => Err(unknown()),
+    }
 }
 
 /// A browser says where a request comes from, except that a site which has pointed its own name at
@@ -50,7 +73,7 @@ pub async fn keep_out_other_sites(
             "a page on another site may not use this node",
         ));
     }
-    if site.is_loopback && site.front.token.borrow().is_none() && !host.is_none_or(is_loopback) {
+    if site.is_loopback && site.front.tokens.borrow().is_none() && !host.is_none_or(is_loopback) {
         return Err(Failure::new(
             StatusCode::FORBIDDEN,
             "without --token-file, the Host must be localhost or a loopback address",

@@ -8,7 +8,8 @@ use axum::extract::rejection::QueryRejection;
 use axum::extract::{FromRequestParts, Query, State};
 use axum::http::request::Parts;
 use axum::response::Response;
-use chordal::{Consistency, Insert};
+use chordal::serving::values_from;
+use chordal::{Bytes, Consistency, Handle, Insert};
 use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -44,6 +45,9 @@ pub struct Set {
     key: Value,
     /// Sorted by their bytes.
     values: Vec<Value>,
+    /// Of a page: the cursor for the rest, or null if there is none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next: Option<Option<u64>>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -70,6 +74,10 @@ pub struct Page {
 pub struct Reading {
     /// `majority`, or `one`, which may miss recent writes.
     consistency: Option<String>,
+    /// Give a page of up to this many values, from 1 to 10,000. It may have fewer, and still a `next`.
+    limit: Option<usize>,
+    /// The `next` of the page before.
+    cursor: Option<u64>,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -104,29 +112,36 @@ pub async fn get(
     Key(key): Key,
     options: Options<Reading>,
 ) -> Result<Response, Failure> {
-    let ring = site.ring()?;
-    let ring = match options.map_err(Failure::bad_request)?.consistency.as_deref() {
+    let (ring, Query(Reading { consistency, limit, cursor })) =
+        (site.ring()?, options.map_err(Failure::bad_request)?);
+    let ring = match consistency.as_deref() {
         None => ring.clone(),
         Some("majority") => ring.with_consistency(Consistency::Majority),
         Some("one") => ring.with_consistency(Consistency::One),
         Some(_) => return Err(Failure::bad_request("consistency is majority or one")),
     };
+    let (mut values, next) = if limit.is_some() || cursor.is_some() {
+        let (entries, next) =
+            values_from(&ring, &key, cursor.unwrap_or(0), Some(check_limit(limit)? as u32)).await?;
+        (entries.into_iter().map(|it| it.value).collect(), Some((next > 0).then_some(next)))
+    } else {
+        (all_values(&ring, &key).await?, None)
+    };
+    values.sort_unstable();
+    let values = values.into_iter().map(|it| json::from_bytes(&it)).collect();
+    send(&site, &Set { key: json::from_bytes(&key), values, next })
+}
+
+async fn all_values(ring: &Handle, key: &[u8]) -> Result<Vec<Bytes>, Failure> {
     let (mut entries, mut values, mut room) =
-        (ring.values(key.clone()), Vec::new(), MAX_ANSWER_BYTES);
+        (ring.values(key.to_vec()), Vec::new(), MAX_ANSWER_BYTES);
     while let Some(entry) = entries.try_next().await? {
-        room = room
-            .checked_sub(entry.value.len() + size_of::<Value>())
-            .ok_or_else(|| Failure::bad_request("the set is over 256 MiB; use `chordal get`"))?;
+        room = room.checked_sub(entry.value.len() + size_of::<Value>()).ok_or_else(|| {
+            Failure::bad_request("the set is over 256 MiB; ask for pages with ?limit=")
+        })?;
         values.push(entry.value);
     }
-    values.sort_unstable();
-    send(
-        &site,
-        &Set {
-            key: json::from_bytes(&key),
-            values: values.into_iter().map(|it| json::from_bytes(&it)).collect(),
-        },
-    )
+    Ok(values)
 }
 
 /// Adds the body to a key's set.
@@ -190,22 +205,37 @@ pub async fn remove(
 #[utoipa::path(get, path = "/v1/keys", params(Listing),
     responses((status = 200, description = "A page", body = Page), (status = "default", description = "A failure", body = Failure)))]
 pub async fn list(State(site): Shared, options: Options<Listing>) -> Result<Response, Failure> {
-    let Query(Listing { prefix, cursor, limit }) = options.map_err(Failure::bad_request)?;
-    let (cursor, limit) = (cursor.unwrap_or(0), limit.unwrap_or(1000));
-    if cursor >> CURSOR_BITS != 0 || !(1..=10_000).contains(&limit) {
-        return Err(Failure::bad_request(
-            "cursor is the next of an earlier page, and limit is from 1 to 10000",
-        ));
+    let (prefix, cursor, limit) = Listing::of(options, CURSOR_BITS)?;
+    let (keys, next) = page_of_keys(site.ring()?, prefix.as_bytes(), cursor, limit).await?;
+    send(&site, &Page::of(&keys, next))
+}
+
+impl Listing {
+    /// The prefix, the cursor and the limit.
+    pub fn of(
+        options: Options<Listing>,
+        cursor_bits: u32,
+    ) -> Result<(String, u64, usize), Failure> {
+        let Query(Listing { prefix, cursor, limit }) = options.map_err(Failure::bad_request)?;
+        let cursor = Some(cursor.unwrap_or(0)).filter(|it| it >> cursor_bits == 0);
+        let cursor =
+            cursor.ok_or_else(|| Failure::bad_request("cursor is the next of an earlier page"))?;
+        Ok((prefix.unwrap_or_default(), cursor, check_limit(limit)?))
     }
-    let (keys, next) =
-        page_of_keys(site.ring()?, prefix.unwrap_or_default().as_bytes(), cursor, limit).await?;
-    send(
-        &site,
-        &Page {
+}
+
+impl Page {
+    pub fn of(keys: &[Bytes], next: u64) -> Page {
+        Page {
             keys: keys.iter().map(|key| json::from_bytes(key)).collect(),
             next: (next > 0).then_some(next),
-        },
-    )
+        }
+    }
+}
+
+fn check_limit(limit: Option<usize>) -> Result<usize, Failure> {
+    let limit = Some(limit.unwrap_or(1000)).filter(|it| (1..=10_000).contains(it));
+    limit.ok_or_else(|| Failure::bad_request("limit is from 1 to 10000"))
 }
 
 impl Lifetime {

@@ -25,14 +25,14 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::Semaphore;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{Info, OpenApi};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use self::failure::Failure;
-use self::site::{Shared, Site};
+use self::site::{Shared, Site, Visit};
 use crate::front::Front;
 use crate::listener::{Connection, Listener, STALL_TIME, max_connections};
 
@@ -53,7 +53,8 @@ pub(super) async fn serve(listener: Listener, front: Arc<Front>) {
         is_loopback,
         bodies: Arc::new(Semaphore::new(BODY_BYTES)),
         watchers: Arc::new(Semaphore::new(max_connections() * 3 / 4)),
-        health_check: Mutex::default(),
+        health_check: Visit::default(),
+        survey: Visit::default(),
     }));
     listener.run(&front, move |connection| converse(connection, router.clone())).await;
 }
@@ -86,9 +87,13 @@ fn router(site: Arc<Site>) -> Router {
         .routes(routes!(keys::list))
         .routes(routes!(watch::watch))
         .routes(routes!(atomic::get, atomic::put, atomic::delete, atomic::add))
+        .routes(routes!(atomic::list))
         .routes(routes!(atomic::groups))
         .routes(routes!(nodes::lookup))
         .routes(routes!(nodes::ring))
+        .routes(routes!(nodes::survey))
+        .routes(routes!(nodes::hot))
+        .routes(routes!(nodes::slow))
         .routes(routes!(nodes::status))
         .routes(routes!(nodes::member))
         .routes(routes!(nodes::metrics))

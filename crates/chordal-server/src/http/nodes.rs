@@ -1,38 +1,82 @@
 //! The routes about the ring and its nodes.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use axum::Json;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
-use chordal::{Handle, Ring};
+use axum::{Extension, Json};
+use chordal::Handle;
+use serde::Deserialize;
 use serde_json::Value;
+use utoipa::IntoParams;
 
 use super::failure::Failure;
-use super::keys::Key;
+use super::keys::{Key, Options};
 use super::site::{Shared, Site};
 use crate::metrics::disk_usage;
 use crate::text::json;
+use crate::token::{Grant, Rights};
 
 const VISIT_TIME: Duration = Duration::from_secs(3);
-/// How old a health check may be, if it is only to give a member's address.
+/// However many watch the dashboard, the members are asked no more often than this.
+const SURVEY_AGE: Duration = Duration::from_millis(1500);
+/// How old a survey may be, if it is only to give a member's address.
 const ADDRESS_AGE: Duration = Duration::from_secs(10);
 
 type Answer = Result<Json<Value>, Failure>;
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Origin {
+    /// The id of the member at which the route is to begin.
+    from: Option<String>,
+}
+
 /// A key's owner and replicas, and the route there.
-#[utoipa::path(get, path = "/v1/lookup/{key}", params(("key" = String, Path)),
+#[utoipa::path(get, path = "/v1/lookup/{key}", params(("key" = String, Path), Origin),
     responses((status = 200, description = "As `chordal lookup --json`", body = Object), (status = "default", description = "A failure", body = Failure)))]
-pub async fn lookup(State(site): Shared, Key(key): Key) -> Answer {
-    Ok(Json(json::route(&site.ring()?.lookup(key).await?)))
+pub async fn lookup(State(site): Shared, Key(key): Key, options: Options<Origin>) -> Answer {
+    let ring = match &options.map_err(Failure::bad_request)?.from {
+        Some(id) => handle_of(&site, id).await?,
+        None => site.ring()?.clone(),
+    };
+    Ok(Json(json::route(&ring.lookup(key).await?)))
 }
 
 /// All members in id order, and whether the ring is settled. It visits every one of them.
 #[utoipa::path(get, path = "/v1/ring",
     responses((status = 200, description = "As `chordal ring --json`", body = Object), (status = "default", description = "A failure", body = Failure)))]
 pub async fn ring(State(site): Shared) -> Answer {
-    Ok(Json(json::ring(&health_check(&site, Duration::ZERO).await?)))
+    Ok(Json(json::ring(
+        &site.health_check.no_older_than(Duration::ZERO, site.ring()?.ring()).await?,
+    )))
+}
+
+/// Like `/v1/ring`, with `groups` and the token's `rights`. It only asks each member for its status,
+/// and may be 1.5 s old, so it suits polling.
+#[utoipa::path(get, path = "/v1/survey",
+    responses((status = 200, description = "As `chordal ring --json`, and more", body = Object), (status = "default", description = "A failure", body = Failure)))]
+pub async fn survey(State(site): Shared, grant: Option<Extension<Grant>>) -> Answer {
+    let ring = site.survey.no_older_than(SURVEY_AGE, site.ring()?.survey()).await?;
+    let mut shown = json::ring(&ring);
+    shown["groups"] = json::groups(&ring.groups);
+    shown["rights"] = grant.map_or(Rights::Full, |it| it.rights).name().into();
+    Ok(Json(shown))
+}
+
+/// The keys that clients have asked for most in the last minute, through any member.
+#[utoipa::path(get, path = "/v1/hot",
+    responses((status = 200, description = "As `chordal hot --json`", body = Object), (status = "default", description = "A failure", body = Failure)))]
+pub async fn hot(State(site): Shared) -> Answer {
+    Ok(Json(json::hot_keys(&site.ring()?.activity().await?)))
+}
+
+/// The slowest requests of the last ten minutes, through any member.
+#[utoipa::path(get, path = "/v1/slow",
+    responses((status = 200, description = "As `chordal slow --json`", body = Object), (status = "default", description = "A failure", body = Failure)))]
+pub async fn slow(State(site): Shared) -> Answer {
+    Ok(Json(json::slow_requests(&site.ring()?.activity().await?)))
 }
 
 /// This node's lists, tables, load and repair.
@@ -46,19 +90,7 @@ pub async fn status(State(site): Shared) -> Answer {
 #[utoipa::path(get, path = "/v1/nodes/{id}", params(("id" = String, Path, description = "40 hex digits")),
     responses((status = 200, description = "As `chordal status --json`", body = Object), (status = "default", description = "A failure", body = Failure)))]
 pub async fn member(State(site): Shared, Key(id): Key) -> Answer {
-    let id: chordal::Id = String::from_utf8_lossy(&id).parse().map_err(Failure::bad_request)?;
-    // The address comes from the ring and never from the client, who could name any host.
-    let member =
-        health_check(&site, ADDRESS_AGE).await?.members.into_iter().find(|it| it.node.id == id);
-    let address = [member
-        .ok_or_else(|| Failure::new(StatusCode::NOT_FOUND, "no member has this id"))?
-        .node
-        .address];
-    let handle = match &*site.front.secret.borrow() {
-        Some(secret) => Handle::remote_with_secret(address, secret)?,
-        None => Handle::remote(address),
-    };
-    Ok(Json(json::status(&handle.with_timeout(VISIT_TIME).status().await?)))
+    Ok(Json(json::status(&handle_of(&site, &String::from_utf8_lossy(&id)).await?.status().await?)))
 }
 
 /// Prometheus metrics.
@@ -90,12 +122,21 @@ pub async fn readiness(State(site): Shared) -> Result<&'static str, Failure> {
     }
 }
 
-/// A health check that began no more than `age` before this call.
-async fn health_check(site: &Site, age: Duration) -> Result<Ring, Failure> {
-    let asked = Instant::now();
-    let mut last = site.health_check.lock().await;
-    match &*last {
-        Some((began, members)) if *began + age >= asked => Ok(members.clone()),
-        _ => Ok(last.insert((Instant::now(), site.ring()?.ring().await?)).1.clone()),
+/// The address comes from the ring and never from the client, who could name any host.
+async fn handle_of(site: &Site, id: &str) -> Result<Handle, Failure> {
+    let id: chordal::Id = id.parse().map_err(Failure::bad_request)?;
+    let mut found = None;
+    for age in [ADDRESS_AGE, SURVEY_AGE] {
+        if found.is_none() {
+            let ring = site.survey.no_older_than(age, site.ring()?.survey()).await?;
+            found = ring.members.into_iter().find(|it| it.node.id == id);
+        }
     }
+    let member =
+        found.ok_or_else(|| Failure::new(StatusCode::NOT_FOUND, "no member has this id"))?;
+    let handle = match &*site.front.secret.borrow() {
+        Some(secret) => Handle::remote_with_secret([member.node.address], secret)?,
+        None => Handle::remote([member.node.address]),
+    };
+    Ok(handle.with_timeout(VISIT_TIME))
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use axum::Extension;
 use axum::body::to_bytes;
 use axum::extract::{Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
@@ -15,6 +16,7 @@ use super::failure::Failure;
 use super::keys::{Key, Nothing, Options};
 use super::site::Shared;
 use crate::text::json;
+use crate::token::Grant;
 
 /// An `EventSource` sends it when it reconnects, if the events had ids.
 const LAST_EVENT_ID: &str = "last-event-id";
@@ -34,6 +36,7 @@ pub async fn watch(
     Key(key): Key,
     options: Options<Nothing>,
     headers: HeaderMap,
+    grant: Option<Extension<Grant>>,
 ) -> Result<Sse<impl Stream<Item = Result<Event, chordal::Error>>>, Failure> {
     options.map_err(Failure::bad_request)?;
     let place = site.watchers.clone().try_acquire_owned();
@@ -48,7 +51,13 @@ pub async fn watch(
         let _held = &place;
         Ok(Event::default().id((index + 1).to_string()).data(data?.to_string()))
     });
-    Ok(Sse::new(events).keep_alive(KeepAlive::new().interval(KEEP_ALIVE)))
+    let revoked = async move {
+        match grant {
+            Some(grant) => site.front.revocation(&grant).await,
+            None => std::future::pending().await,
+        }
+    };
+    Ok(Sse::new(events.take_until(revoked)).keep_alive(KeepAlive::new().interval(KEEP_ALIVE)))
 }
 
 /// An `EventSource` gives up for good at any status but 200. One that reconnects during a passing

@@ -15,6 +15,7 @@ use chordal_commands::redis::reply::{
 use tokio::sync::{Notify, oneshot};
 
 use crate::locks::lock;
+use crate::token::{Grant, Tokens};
 
 const MAX_NAME_BYTES: usize = 256;
 
@@ -39,6 +40,7 @@ pub struct State {
     name: Option<Bytes>,
     /// The name and the version of its library.
     library: [Bytes; 2],
+    pub grant: Option<Grant>,
     pub activity: Option<Activity>,
     /// Present while it is blocked. What is sent is its reply.
     pub unblock: Option<oneshot::Sender<Reply>>,
@@ -70,6 +72,14 @@ impl Clients {
 
     pub fn list(&self) -> Vec<Arc<Client>> {
         lock(&self.all).values().cloned().collect()
+    }
+
+    /// Closes those that have rights which these tokens do not give them.
+    pub fn revoke(&self, tokens: &Tokens) {
+        let is_revoked = |client: &Arc<Client>| {
+            lock(&client.state).grant.as_ref().is_some_and(|it| !tokens.still_allow(it))
+        };
+        self.list().into_iter().filter(is_revoked).for_each(|it| self.kill(&it));
     }
 
     /// CLIENT. Sets `has_quit` if `me` has killed itself.

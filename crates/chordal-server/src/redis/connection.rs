@@ -18,6 +18,8 @@ use super::session::Session;
 use super::table::catalogue;
 use super::{data, databases, multi, sentinel, subscriptions};
 use crate::front::DATABASES;
+use crate::locks::lock;
+use crate::token::Rights;
 
 const MAX_PATTERN_BYTES: usize = 256;
 
@@ -68,7 +70,9 @@ impl Session {
             },
             ("watch", keys) => multi::watch(self, keys).await?,
             ("unwatch", _) => multi::unwatch(self),
-            ("script", _) => self.port.scripts.run(self.ring()?, &subcommand, rest).await?,
+            ("script", _) => {
+                self.port.scripts.run(self.ring()?, self.may_write(), &subcommand, rest).await?
+            }
             ("flushall", _) => self.flush_all(args).await?,
 
             ("publish" | "spublish", _) => {
@@ -125,7 +129,7 @@ impl Session {
                 _ => return Err(syntax_error()),
             };
         }
-        if !self.is_authorised {
+        if self.rights.is_none() {
             return Err(Reply::Error(
                 "NOAUTH HELLO needs AUTH default TOKEN, or an AUTH before it".into(),
             ));
@@ -143,16 +147,24 @@ impl Session {
     }
 
     fn authorise(&mut self, user: &[u8], given: &[u8]) -> Answer {
-        let token = self.front.token.borrow();
-        let token = token
+        // A reload waits for this borrow, and so finds the grant.
+        let tokens = self.front.tokens.borrow();
+        let tokens = tokens
             .as_ref()
             .ok_or_else(|| error("AUTH was called, but the node has no --token-file"))?;
-        if !(token.admits(given) && user == b"default") {
-            return Err(Reply::Error(
-                "WRONGPASS invalid username-password pair or user is disabled.".into(),
+        let grant = tokens.grant(given).filter(|_| user == b"default").ok_or_else(|| {
+            Reply::Error("WRONGPASS invalid username-password pair or user is disabled.".into())
+        })?;
+        // What it has queued or subscribed to was allowed by the token before.
+        if self.rights > Some(grant.rights)
+            && (self.block.is_some() || !self.subscriptions.is_empty())
+        {
+            return Err(error(
+                "a token with fewer rights cannot take over a block or a subscription",
             ));
         }
-        self.is_authorised = true;
+        self.rights = Some(grant.rights);
+        lock(&self.client.state).grant = Some(grant);
         Ok(OK)
     }
 
@@ -160,8 +172,9 @@ impl Session {
         self.subscriptions.clear(&self.port.hub);
         multi::unwatch(self);
         (self.block, self.own_ring, self.is_resp3) = (None, None, false);
-        (self.database, self.is_authorised) =
-            (self.front.database(0), self.front.token.borrow().is_none());
+        (self.database, self.rights) =
+            (self.front.database(0), self.front.tokens.borrow().is_none().then_some(Rights::Full));
+        lock(&self.client.state).grant = None;
         self.client.set_name(&Bytes::new()).map(|_| Reply::Status("RESET"))
     }
 

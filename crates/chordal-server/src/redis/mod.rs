@@ -6,7 +6,7 @@
 //! | `atomic`, `multi` and `block`, `blocking` and `lines`, `scripts` | atomic keys, whose commands are in `chordal-commands` |
 //! | `databases`, `census` | what is about all the keys of a database |
 //! | `subscriptions`, `hub`, `notices` | publish and subscribe |
-//! | `connection`, `clients`, `info`, `sentinel` | what is about a connection, or the node |
+//! | `connection`, `clients`, `rights`, `info`, `sentinel` | what is about a connection, or the node |
 
 mod algebra;
 mod atomic;
@@ -29,6 +29,7 @@ mod parser;
 mod pipeline;
 mod plain;
 mod port;
+mod rights;
 mod room;
 mod scripts;
 mod sentinel;
@@ -45,6 +46,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
+pub use self::databases::flush;
 use self::encoded::Encoded;
 use self::outbox::Outbox;
 use self::parser::Parser;
@@ -67,11 +69,17 @@ pub(super) async fn serve(listener: Listener, front: Arc<Front>) {
     let (shared, port) =
         (Arc::new(Semaphore::new(SHARED_BYTES)), Arc::new(Port::new(listener.address)));
     let hearing = Arc::downgrade(&port);
-    let served = front.clone();
+    let (served, guarded) = (front.clone(), port.clone());
+    let revoke = async {
+        let mut tokens = front.tokens.subscribe();
+        while tokens.changed().await.is_ok() {
+            tokens.borrow().iter().for_each(|tokens| guarded.clients.revoke(tokens));
+        }
+    };
     let serve =
         move |connection| converse(connection, served.clone(), port.clone(), shared.clone());
     let listen = async { chordal::serving::listen(front.handle.wait().await, hearing) };
-    tokio::join!(biased; listen, listener.run(&front, serve));
+    tokio::join!(biased; listen, revoke, listener.run(&front, serve));
 }
 
 async fn converse(
@@ -116,7 +124,7 @@ async fn answer(
     let (mut input, mut parser, mut loan) = (BytesMut::new(), Parser::default(), Vec::new());
     let trouble = loop {
         // A stranger's commands are taken one by one, since the first may be AUTH.
-        let (limit, at_once) = if session.is_authorised {
+        let (limit, at_once) = if session.rights.is_some() {
             (MAX_COMMAND_BYTES, usize::MAX)
         } else {
             (MAX_STRANGER_BYTES, 1)
@@ -156,7 +164,7 @@ async fn answer(
             break "the node has no room for another large command just now";
         }
         input.reserve(READ_BYTES);
-        let may_idle = input.is_empty() && !parser.is_midway() && session.is_authorised;
+        let may_idle = input.is_empty() && !parser.is_midway() && session.rights.is_some();
         let mut limited = (&mut *reader).take(OWN_BYTES as u64);
         let reading = limited.read_buf(&mut input);
         let reading = session.subscriptions.deliver_during(reading, session.is_resp3, &outbox);

@@ -69,13 +69,14 @@ pub async fn exec(session: &mut Session, mut block: Block) -> Answer {
     for (admitted, words) in &mut block.commands {
         match admitted {
             Admitted::Atomic(command) if command.is_script() => {
-                *command = session.port.scripts.prepare(&ring, command, words).await?
+                *command =
+                    session.port.scripts.prepare(&ring, session.may_write(), command, words).await?
             }
             // A later command of the block may need the script. Its own turn gives the reply.
             Admitted::Other(spec)
                 if spec.name == "script" && words[1].eq_ignore_ascii_case(b"load") =>
             {
-                _ = session.port.scripts.run(&ring, b"load", &words[2..]).await
+                _ = session.port.scripts.run(&ring, session.may_write(), b"load", &words[2..]).await
             }
             _ => {}
         }

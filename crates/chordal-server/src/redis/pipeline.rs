@@ -204,7 +204,11 @@ async fn run_admitted(session: &mut Session, admitted: Admitted, words: &mut [By
         }
         Admitted::Atomic(mut command) => {
             if command.is_script() {
-                command = session.port.scripts.prepare(session.ring()?, command, words).await?;
+                command = session
+                    .port
+                    .scripts
+                    .prepare(session.ring()?, session.may_write(), command, words)
+                    .await?;
             }
             atomic::run_one(session, command, &words[1..]).await
         }

@@ -36,10 +36,10 @@ pub enum Rest {
 /// Runs such commands for as long as `input` begins with them.
 pub async fn run(session: &mut Session, input: &mut BytesMut, outbox: &Outbox) -> io::Result<Rest> {
     loop {
-        if !session.takes_data_commands() {
+        let is_set = input.starts_with(b"*3");
+        if !session.takes_data_commands() || (is_set && !session.may_write()) {
             return Ok(Rest::Other);
         }
-        let is_set = input.starts_with(b"*3");
         let commands = match leading(input, if is_set { SET } else { GET }) {
             Ok(commands) => commands,
             Err(rest) => return Ok(rest),

@@ -53,6 +53,7 @@ impl Scripts {
     pub async fn prepare(
         &self,
         ring: &Handle,
+        may_write: bool,
         command: &'static Command,
         words: &mut [Bytes],
     ) -> Answer<&'static Command> {
@@ -60,7 +61,7 @@ impl Scripts {
             return Ok(command);
         } else if !command.name.starts_with("evalsha") {
             // If it does not compile, or cannot be stored, running it will say so or not need that.
-            _ = self.store(ring, &words[1], Some(EVAL_SECONDS)).await;
+            _ = self.store(may_write.then_some(ring), &words[1], Some(EVAL_SECONDS)).await;
         } else if let name = words[1].to_ascii_lowercase()
             && name.len() == DIGEST_BYTES
             && let Some(text) = ask(ring, job_for(SCRIPTS, "get", &[&name])).await?.pop()
@@ -71,9 +72,15 @@ impl Scripts {
     }
 
     /// SCRIPT.
-    pub async fn run(&self, ring: &Handle, subcommand: &[u8], args: &[Bytes]) -> Answer {
+    pub async fn run(
+        &self,
+        ring: &Handle,
+        may_write: bool,
+        subcommand: &[u8],
+        args: &[Bytes],
+    ) -> Answer {
         Ok(match (subcommand, args) {
-            (b"load", [text]) => bulk(self.store(ring, text, None).await?),
+            (b"load", [text]) => bulk(self.store(may_write.then_some(ring), text, None).await?),
             (b"exists", [_, ..]) => {
                 let mut found = Vec::new();
                 for name in args.iter().map(|it| it.to_ascii_lowercase()) {
@@ -109,10 +116,18 @@ impl Scripts {
         lock(&self.0).texts.len()
     }
 
-    async fn store(&self, ring: &Handle, text: &Bytes, seconds: Option<&[u8]>) -> Answer<String> {
+    /// Without a ring, only this front keeps it.
+    async fn store(
+        &self,
+        ring: Option<&Handle>,
+        text: &Bytes,
+        seconds: Option<&[u8]>,
+    ) -> Answer<String> {
         let name = digest(text);
         let args = Vec::from_iter([name.as_bytes(), text].into_iter().chain(seconds));
-        ask(ring, job_for(SCRIPTS, "keep", &args)).await?;
+        if let Some(ring) = ring {
+            ask(ring, job_for(SCRIPTS, "keep", &args)).await?;
+        }
         self.cache(name.clone().into(), text);
         Ok(name)
     }

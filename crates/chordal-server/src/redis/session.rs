@@ -13,11 +13,13 @@ use chordal_commands::redis::reply::{Answer, Reply, error, wrong_arity};
 use super::block::{Block, Watch};
 use super::clients::{Activity, Client};
 use super::port::Port;
+use super::rights;
 use super::subscriptions::Subscriptions;
 use super::table::{self, Admitted};
 use crate::front::{Front, LOADING};
 use crate::locks::lock;
 use crate::metrics::Meter;
+use crate::token::Rights;
 
 const NO_MULTI: &str = "a MULTI block needs atomicity, which the sets do not have; nothing in this block is applied, so use database 2, or a plain pipeline (in redis-py, transaction=False)";
 
@@ -29,7 +31,8 @@ pub struct Session {
     /// The front's handle with another consistency, if the client has chosen one.
     pub own_ring: Option<Handle>,
     pub is_resp3: bool,
-    pub is_authorised: bool,
+    /// Absent until it has shown a token, if the front has any.
+    pub rights: Option<Rights>,
     pub has_quit: bool,
     /// The ring's number for it, whatever this port calls it. 0 has the sets.
     pub database: u8,
@@ -45,7 +48,7 @@ pub struct Session {
 
 impl Session {
     pub fn new(front: Arc<Front>, port: Arc<Port>, presence: Presence) -> Session {
-        let is_authorised = front.token.borrow().is_none();
+        let rights = front.tokens.borrow().is_none().then_some(Rights::Full);
         let nowhere = SocketAddr::from((Ipv4Addr::UNSPECIFIED, 0));
         Session {
             database: front.database(0),
@@ -55,7 +58,7 @@ impl Session {
             presence,
             own_ring: None,
             is_resp3: false,
-            is_authorised,
+            rights,
             has_quit: false,
             block: None,
             watches: Vec::new(),
@@ -78,10 +81,8 @@ impl Session {
                 Some(command) => return Err(wrong_arity(command.name)),
                 None => Admitted::Other(table::find(words, self.database)?),
             };
+        let admitted = rights::check(self.rights, admitted, words)?;
         let name = admitted.name();
-        if !self.is_authorised && !matches!(name, "auth" | "hello" | "quit" | "reset") {
-            return Err(Reply::Error("NOAUTH Authentication required.".into()));
-        }
         if self.is_only_subscriber()
             && !(name.ends_with("subscribe") || matches!(name, "ping" | "quit" | "reset"))
         {
@@ -107,9 +108,13 @@ impl Session {
         !self.is_resp3 && !self.subscriptions.is_empty()
     }
 
-    /// Whether any well-formed command about keys would run at once.
+    pub fn may_write(&self) -> bool {
+        self.rights == Some(Rights::Full)
+    }
+
+    /// Whether any well-formed read of keys would run at once.
     pub fn takes_data_commands(&self) -> bool {
-        self.is_authorised && self.block.is_none() && !self.is_only_subscriber()
+        self.rights >= Some(Rights::Read) && self.block.is_none() && !self.is_only_subscriber()
     }
 
     pub fn meter(&mut self, name: &'static str) -> &Meter {

@@ -17,6 +17,7 @@ pub fn state(status: &Status) -> &'static str {
 
 pub fn warnings(status: &Status) -> Vec<String> {
     let Status { disk_error, clock_error_ms, rival, .. } = status;
+    let nodes = 1 + status.successors.len();
     let warnings = [
         disk_error
             .as_ref()
@@ -33,6 +34,8 @@ pub fn warnings(status: &Status) -> Vec<String> {
         rival
             .as_ref()
             .map(|peer| format!("it has been split from {peer} for longer than the grace period")),
+        (status.member && nodes < status.copies && !status.missing.is_empty())
+            .then(|| format!("its ring is down to {nodes} of the {} copies of each key", status.copies)),
         status.rival_space.map(|_| "its ring's atomic keys were founded twice; see `chordal atomic groups`".into()),
         (status.groups_leaderless > 0).then(|| {
             format!("it knows of no leader in {} of its groups of atomic keys; see `chordal atomic groups`", status.groups_leaderless)

@@ -1,10 +1,14 @@
 //! The JSON forms of bytes, nodes and reports, which commands and HTTP share.
 
 use std::fmt;
+use std::time::SystemTime;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use chordal::atomic::{Group, State};
-use chordal::{Event, IdArc, Peer, Ring, Route, Status, TableEntry, TableKind};
+use chordal::{
+    Activity, Event, HotKey, IdArc, Missing, Peer, Ring, Route, SlowRequest, Status, TableEntry,
+    TableKind,
+};
 use serde_json::{Value, json};
 
 use super::escape::is_steering;
@@ -29,7 +33,11 @@ pub fn to_bytes(value: &Value) -> Result<Vec<u8>, &'static str> {
 }
 
 pub fn node(peer: &Peer) -> Value {
-    json!({ "id": peer.id.to_string(), "address": &*peer.address })
+    let mut shown = json!({ "id": peer.id.to_string(), "address": &*peer.address });
+    if let Some(zone) = &peer.zone {
+        shown["zone"] = (**zone).into();
+    }
+    shown
 }
 
 pub fn nodes(peers: &[Peer]) -> Value {
@@ -37,13 +45,65 @@ pub fn nodes(peers: &[Peer]) -> Value {
 }
 
 pub fn ring(ring: &Ring) -> Value {
-    let nodes = ring.members.iter().map(|member| {
+    let members = ring.members.iter().map(|member| {
         let mut shown = node(&member.node);
+        shown["zone"] = member.node.zone.as_deref().into();
         shown["keys"] = member.keys.into();
         shown["ready"] = member.ready.into();
+        shown["trouble"] = member.trouble.as_deref().into();
         shown
     });
-    json!({ "settled": ring.is_settled(), "nodes": nodes.collect::<Value>(), "reason": ring.unsettled })
+    json!({
+        "settled": ring.is_settled(),
+        "nodes": members.collect::<Value>(),
+        "reason": ring.unsettled,
+        "missing": missing(&ring.missing),
+        "silent": nodes(&ring.silent),
+        "copies": ring.copies,
+        "exposed": arcs(&ring.exposed),
+    })
+}
+
+fn missing(missing: &[Missing]) -> Value {
+    let shown = |it: &Missing| {
+        let mut shown = node(&it.node);
+        shown["since"] = time(it.since).into();
+        shown
+    };
+    missing.iter().map(shown).collect()
+}
+
+/// In RFC 3339.
+pub fn time(time: SystemTime) -> String {
+    humantime::format_rfc3339_millis(time).to_string()
+}
+
+pub fn hot_keys(activity: &Activity) -> Value {
+    let rate = |rate: f32| (f64::from(rate) * 100.0).round() / 100.0;
+    let shown = |it: &HotKey| {
+        json!({
+            "database": it.database,
+            "key": from_bytes(&it.key),
+            "reads_per_s": rate(it.reads_per_s),
+            "writes_per_s": rate(it.writes_per_s),
+        })
+    };
+    json!({ "keys": activity.hot_keys.iter().map(shown).collect::<Value>(), "silent": nodes(&activity.silent) })
+}
+
+pub fn slow_requests(activity: &Activity) -> Value {
+    let shown = |it: &SlowRequest| {
+        json!({
+            "ms": it.took.as_micros() as f64 / 1000.0,
+            "ended_at": time(it.ended_at),
+            "node": node(&it.node),
+            "database": it.database,
+            "key": from_bytes(&it.key),
+            "operation": it.operation,
+            "failed": it.failed,
+        })
+    };
+    json!({ "requests": activity.slow_requests.iter().map(shown).collect::<Value>(), "silent": nodes(&activity.silent) })
 }
 
 pub fn status(status: &Status) -> Value {
@@ -59,6 +119,7 @@ pub fn status(status: &Status) -> Value {
     json!({
         "id": status.node.id.to_string(),
         "address": &*status.node.address,
+        "zone": status.node.zone.as_deref(),
         "ready": status.ready,
         "predecessor": status.predecessors.first().map(node),
         "successors": nodes(&status.successors),
@@ -67,6 +128,7 @@ pub fn status(status: &Status) -> Value {
         "warnings": warnings(status),
         "ring": status.ring,
         "copies": status.copies,
+        "missing": missing(&status.missing),
         "predecessors": nodes(&status.predecessors),
         "routing": status.routing,
         "fingers": table(TableKind::Finger),

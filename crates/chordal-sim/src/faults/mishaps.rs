@@ -82,7 +82,14 @@ impl World {
             self.note(format!("host {old} restarts as host {host}"));
             return Some(host);
         }
-        self.sim.restart(old, |config| config.seeds = seeds);
+        let config = self.sim.config(old);
+        let zone = match config.zone.is_none() && config.knows_atomic_keys {
+            true => {
+                self.pick_zone().inspect(|zone| self.note(format!("host {old} gets zone {zone}")))
+            }
+            false => config.zone.clone(),
+        };
+        self.sim.restart(old, |config| (config.seeds, config.zone) = (seeds, zone));
         self.note(format!("host {old} restarts"));
         Some(old)
     }

@@ -1,5 +1,6 @@
 //! One run's ring and clients, as the seed picks them, and the record of what befalls them.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use chordal_core::{Config, Routing, Time};
@@ -40,6 +41,8 @@ pub(super) struct World {
     request_gap: Duration,
     is_skewed: bool,
     is_balanced: bool,
+    /// How many zones the nodes are in, and whether some get theirs only when they restart.
+    zones: (usize, bool),
     /// The share of nodes that have no disk.
     memory_share: f64,
     notes: Vec<(Time, String)>,
@@ -94,6 +97,10 @@ impl World {
             is_skewed: random.bool(),
             is_balanced: random.bool(),
             memory_share: [0.0, 0.0, 0.0, 0.3, 0.7][random.usize(..5)],
+            zones: [(3, false), (3, false), (3, true), (2, false), (4, true)]
+                .get(seed as usize % 15)
+                .copied()
+                .unwrap_or_default(),
             watcher: random.bool().then(|| Watcher::of(random.usize(..KEYS))),
             sim,
             clients: Clients::new(Catalogue::new(members, bytes, page_entries)),
@@ -202,12 +209,24 @@ impl World {
         let has_disk = self.sim.random().f64() >= self.memory_share || self.sim.host_count() == 0;
         let is_old = self.old_nodes_to_come > 0 && self.sim.host_count() > 0 && self.one_in(2);
         self.old_nodes_to_come -= usize::from(is_old);
+        let is_late = self.zones.1 && self.one_in(4);
+        let zone = self.pick_zone().filter(|_| !is_old && !is_late);
         let host = self.sim.join(self.anchor, |config| {
             let Config { address, id, seeds, .. } = config.clone();
             let id = id.filter(|_| !is_balanced);
-            *config =
-                Config { address, seeds, id, has_disk, knows_atomic_keys: !is_old, ..settings };
+            *config = Config {
+                address,
+                seeds,
+                id,
+                zone,
+                has_disk,
+                knows_atomic_keys: !is_old,
+                ..settings
+            };
         });
+        if let Some(zone) = self.sim.config(host).zone.clone() {
+            self.note(format!("host {host} is in zone {zone}"));
+        }
         if !has_disk {
             self.note(format!("host {host} has no disk"));
         }
@@ -216,6 +235,11 @@ impl World {
         }
         self.set_usual_clock(host);
         host
+    }
+
+    pub fn pick_zone(&mut self) -> Option<Arc<str>> {
+        let names = &["a", "b", "c", "d"][..self.zones.0];
+        (!names.is_empty()).then(|| names[self.sim.random().usize(..names.len())].into())
     }
 
     pub fn usual_spread(&self) -> Duration {

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use chordal_core::atomic::{Census, Standing, Status};
+use chordal_core::zones::Zoning;
 use chordal_core::{Id, Peer};
 
 use super::ring::{Truth, Verdict};
@@ -39,6 +40,10 @@ impl Groups {
             return Err("there are no atomic keys".into());
         }
         standings.iter().try_for_each(|standing| {
+            let end = standing.span.arc().through;
+            if let Zoning::Zoned(window) = Zoning::of(&truth.around(end), end) {
+                return check_spread(sim, standing, &window.rankings().remove(0).1);
+            }
             let window = truth.from(standing.span.arc().through).take(8);
             let mut wanted =
                 Vec::from_iter(window.filter(|(_, host)| sim.config(*host).knows_atomic_keys));
@@ -71,6 +76,22 @@ impl Groups {
                 Err(format!("{arc} has {voters:?} under {leader:?}, not {wanted:?}"))
             }
         })
+    }
+}
+
+/// Of the nodes with a disk, no zone has two voters more than another that has such a node to spare.
+fn check_spread(sim: &Sim, standing: &Standing, window: &[&Peer]) -> Verdict {
+    let voters =
+        Vec::from_iter(standing.group.iter().flat_map(|it| &it.voters).map(|it| &it.peer.0));
+    let has_disk = |peer: &&&Peer| Sim::host_of(peer).is_some_and(|it| sim.config(it).has_disk);
+    let (chosen, spare): (Vec<&Peer>, Vec<&Peer>) =
+        window.iter().filter(has_disk).partition(|it| voters.contains(it));
+    let crowd = |peer: &&Peer| chosen.iter().filter(|it| it.zone == peer.zone).count();
+    match chosen.iter().map(crowd).max().zip(spare.iter().map(crowd).min()) {
+        Some((most, fewest)) if most > fewest + 1 || chosen.len() < 3 => {
+            Err(format!("{} has {voters:?}, which could be in more zones", standing.span.arc()))
+        }
+        _ => Ok(()),
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use chordal_core::client::TableKind;
-use chordal_core::{Head, Id, Node, Peer, Routing, Storage};
+use chordal_core::{Head, Id, List, Neighbourhood, Node, Peer, Routing, Segment, Storage};
 
 use crate::{HostId, Sim};
 
@@ -39,9 +39,23 @@ impl Truth {
         self.from(id).next().map(|(peer, _)| peer)
     }
 
-    /// The hosts that should keep `id`, owner first.
+    /// The hosts that should keep `id`. Without zones the owner is the first.
     pub fn replicas(&self, id: Id, copies: usize) -> Vec<HostId> {
-        self.from(id).take(copies).map(|(_, host)| *host).collect()
+        let has_zone = self.owner(id).is_some_and(|it| it.zone.is_some());
+        match has_zone.then(|| Segment::of(&self.around(id), id, copies)).flatten() {
+            Some(segment) => segment.replicas.iter().filter_map(Sim::host_of).collect(),
+            None => self.from(id).take(copies).map(|(_, host)| *host).collect(),
+        }
+    }
+
+    /// The owner of `id`, with lists that have all the others.
+    pub(super) fn around(&self, id: Id) -> Neighbourhood {
+        let mut peers = self.from(id).map(|(peer, _)| peer.clone());
+        let node = peers.next().unwrap_or_default();
+        let successors = List { peers: peers.collect(), whole: true };
+        let predecessors =
+            List { peers: successors.peers.iter().rev().cloned().collect(), whole: true };
+        Neighbourhood { node, predecessors, successors }
     }
 
     /// The distinct fingers of the node `id`, nearest first, without itself.

@@ -1,6 +1,7 @@
 //! The protocol, tested in the simulator.
 #![allow(clippy::unwrap_used)]
 
+mod absences;
 mod atomic;
 mod balance;
 mod batches;
@@ -27,3 +28,4 @@ mod splits;
 mod store;
 mod support;
 mod watch;
+mod zones;

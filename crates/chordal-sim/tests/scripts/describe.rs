@@ -36,7 +36,7 @@ pub fn message(body: &Body) -> (String, String) {
         Body::Store(chordal_store::Message::Data(it)) => (format!("{it:?}"), data(it)),
         Body::Store(chordal_store::Message::Time(it)) => (format!("{it:?}"), String::new()),
         Body::Atomic(it) => (format!("{it:?}"), String::new()),
-        Body::Spread(_) | Body::Echo(_) => (format!("{body:?}"), String::new()),
+        Body::Spread(_) | Body::Echo(_) | Body::Absences(_) => (format!("{body:?}"), String::new()),
     };
     (debug.chars().take_while(char::is_ascii_alphabetic).collect(), detail)
 }

@@ -65,13 +65,22 @@ impl From<Peer> for chordal_ring::Peer {
     }
 }
 
+impl Peer {
+    /// Its fields of text, with their tags.
+    fn texts(&self) -> impl Iterator<Item = (u32, &str)> {
+        [(2, &*self.0.address)].into_iter().chain(self.0.zone.as_deref().map(|zone| (3, zone)))
+    }
+}
+
 // Written out because the derived form would need a `String`, and peers are cloned all the time.
 impl prost::Message for Peer {
     fn encode_raw(&self, buffer: &mut impl BufMut) {
         encoding::message::encode(1, &Id::from(self.0.id), buffer);
-        encoding::encode_key(2, WireType::LengthDelimited, buffer);
-        encoding::encode_varint(self.0.address.len() as u64, buffer);
-        buffer.put_slice(self.0.address.as_bytes());
+        for (tag, text) in self.texts() {
+            encoding::encode_key(tag, WireType::LengthDelimited, buffer);
+            encoding::encode_varint(text.len() as u64, buffer);
+            buffer.put_slice(text.as_bytes());
+        }
     }
 
     fn merge_field(
@@ -88,10 +97,13 @@ impl prost::Message for Peer {
                 self.0.id = id.into();
                 Ok(())
             }
-            2 => {
-                let mut address = String::new();
-                encoding::string::merge(wire_type, &mut address, buffer, context)?;
-                self.0.address = address.into();
+            2 | 3 => {
+                let mut text = String::new();
+                encoding::string::merge(wire_type, &mut text, buffer, context)?;
+                match tag {
+                    2 => self.0.address = text.into(),
+                    _ => self.0.zone = Some(text.into()),
+                }
                 Ok(())
             }
             _ => encoding::skip_field(wire_type, tag, buffer, context),
@@ -99,9 +111,10 @@ impl prost::Message for Peer {
     }
 
     fn encoded_len(&self) -> usize {
-        let length = self.0.address.len();
-        let address = encoding::key_len(2) + encoding::encoded_len_varint(length as u64) + length;
-        encoding::message::encoded_len(1, &Id::from(self.0.id)) + address
+        let texts = self.texts().map(|(tag, text)| {
+            encoding::key_len(tag) + encoding::encoded_len_varint(text.len() as u64) + text.len()
+        });
+        encoding::message::encoded_len(1, &Id::from(self.0.id)) + texts.sum::<usize>()
     }
 
     fn clear(&mut self) {

@@ -8,3 +8,4 @@ pub(crate) mod page;
 pub(crate) mod placement;
 pub(crate) mod record;
 pub(crate) mod timeline;
+pub mod zones;

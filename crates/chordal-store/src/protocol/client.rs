@@ -265,6 +265,8 @@ pub struct StoreStatus {
     pub records_fetched: u64,
     /// How many arcs it has yet to catch up on.
     pub arcs_behind: u32,
+    /// Those arcs. A node of release 0.1.0 does not say.
+    pub behind: Vec<IdArc>,
 }
 
 impl FailureKind {

@@ -1,6 +1,8 @@
 //! An [`Acquisition`] for each part of this node's segments that it does not cover.
 
-use chordal_ring::{Broken, Id, IdArc, Neighbourhood, Peer, Time, Token, Tokens, invariant};
+use chordal_ring::{
+    Broken, Id, IdArc, Neighbourhood, Peer, Time, Token, Tokens, ZONE_REACH, invariant,
+};
 
 use super::acquisition::Acquisition;
 use crate::Fallible;
@@ -39,8 +41,9 @@ impl Acquisitions {
         let Some(around) = around.filter(|_| self.has_been_away) else { return };
         // Its co-holders may all have gone, and nodes that it has never heard of taken their places.
         // Joiners push those out of the replica set, but not far.
+        let reach = if env.me.zone.is_some() { ZONE_REACH } else { 2 * env.config.copies };
         for held in replica.coverage.held_parts(IdArc::WHOLE) {
-            for neighbour in around.nearest(2 * env.config.copies) {
+            for neighbour in around.nearest(reach) {
                 replica.coverage.guess_co_holder(held, neighbour);
                 self.add_candidate(env, held, neighbour);
             }
@@ -184,8 +187,8 @@ impl Acquisitions {
         }
     }
 
-    pub fn count(&self) -> usize {
-        self.all.len()
+    pub fn arcs(&self) -> impl Iterator<Item = IdArc> {
+        self.all.iter().map(|it| it.arc)
     }
 
     pub fn deadline(&self) -> Time {

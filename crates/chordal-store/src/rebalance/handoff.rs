@@ -6,6 +6,7 @@
 use chordal_ring::{Broken, Id, IdArc, Peer, Time, Token, Tokens, invariant};
 
 use crate::data_messages::{Offer, Reason, Refusal};
+use crate::model::placement::Placement;
 use crate::protocol::env::Env;
 use crate::protocol::outbox::Outbox;
 use crate::replica::Replica;
@@ -17,7 +18,7 @@ const MAX_OFFERS: usize = 64;
 pub(crate) struct Handoff {
     tokens: Tokens,
     /// The ids that this node does not keep.
-    outside: Option<IdArc>,
+    outside: Vec<IdArc>,
     sweep: Sweep,
     offers: Vec<OpenOffer>,
     /// The arcs that all their replicas have taken.
@@ -44,7 +45,7 @@ pub(crate) struct Handoff {
 /// `Done` if the node keeps every id.
 #[derive(Clone, Copy, PartialEq)]
 enum Sweep {
-    /// It looks for the first leftover in `rest`.
+    /// It looks for the first leftover in `rest`, which is the end of an arc of `outside`.
     Searching {
         rest: IdArc,
         is_first_step: bool,
@@ -76,7 +77,7 @@ impl Handoff {
     pub fn new(tokens: Tokens) -> Handoff {
         Handoff {
             tokens,
-            outside: None,
+            outside: Vec::new(),
             sweep: Sweep::Done,
             offers: Vec::new(),
             erasing: Vec::new(),
@@ -100,15 +101,15 @@ impl Handoff {
         self.blocked.as_ref().filter(|(since, _)| is_long_ago(*since)).map(|(_, why)| &**why)
     }
 
-    pub fn placement_changed(&mut self, env: &Env, outside: Option<IdArc>) {
+    pub fn placement_changed(&mut self, env: &Env, outside: Vec<IdArc>) {
         // An arc that may have taken writes since it was offered must be offered again.
-        let is_outside = |arc: IdArc| outside.is_some_and(|outside| outside.encloses(arc));
+        let is_outside = |arc: IdArc| outside.iter().any(|outside| outside.encloses(arc));
         self.offers.retain(|open| is_outside(open.offer.arc));
         self.erasing.retain(|arc| is_outside(*arc));
         self.outside = outside;
         self.sweep = Sweep::Finishing;
         (self.last_progress, self.blocked) = (env.now, None);
-        if let Some(rest) = outside.filter(|_| self.offers.is_empty()) {
+        if let Some(&rest) = self.outside.first().filter(|_| self.offers.is_empty()) {
             self.sweep = Sweep::Searching { rest, is_first_step: true };
         }
     }
@@ -126,7 +127,7 @@ impl Handoff {
             return;
         }
         // Only a node that leaves may hand off to fewer than a full set.
-        let is_leaving = replica.placement.segments().is_empty();
+        let is_leaving = replica.placement == Placement::Departed;
         let is_fit = |segment: &&Segment| {
             segment.replicas.iter().all(|peer| peer.id != env.me.id)
                 && (is_leaving || segment.replicas.len() == env.config.copies)
@@ -141,11 +142,12 @@ impl Handoff {
         let waiting = segment.replicas.iter().map(|peer| (peer.clone(), 0)).collect();
         self.offers.push(OpenOffer { offer, waiting, due: env.now });
         self.last_progress = env.now;
-        self.sweep = if arc.through == rest.through {
-            Sweep::Finishing
-        } else {
-            Sweep::Searching { rest: IdArc::new(arc.through, rest.through), is_first_step: false }
+        let rest = match arc.through == rest.through {
+            true => self.arc_after(rest),
+            false => Some(IdArc::new(arc.through, rest.through)),
         };
+        self.sweep =
+            rest.map_or(Sweep::Finishing, |rest| Sweep::Searching { rest, is_first_step: false });
     }
 
     /// `from` has the arc on disk. Once all have, this node stops holding it.
@@ -193,12 +195,12 @@ impl Handoff {
     ) -> Fallible<Option<Wanted>> {
         self.repeat_offers(env, out);
         self.erase(env, replica)?;
-        if let (Sweep::Resting { until }, Some(rest)) = (self.sweep, self.outside)
+        if let (Sweep::Resting { until }, Some(&rest)) = (self.sweep, self.outside.first())
             && until <= env.now
         {
             self.sweep = Sweep::Searching { rest, is_first_step: true };
         }
-        if let Sweep::Searching { rest, is_first_step } = self.sweep
+        while let Sweep::Searching { rest, is_first_step } = self.sweep
             && self.offers.len() < MAX_OFFERS
         {
             if let Some(target) = first_leftover(replica, rest)? {
@@ -211,10 +213,14 @@ impl Handoff {
                     deadline: env.now + env.config.timing.patience(),
                 }));
             }
-            self.sweep = if is_first_step { Sweep::Done } else { Sweep::Finishing };
+            self.sweep = match self.arc_after(rest) {
+                Some(rest) => Sweep::Searching { rest, is_first_step },
+                None if is_first_step => Sweep::Done,
+                None => Sweep::Finishing,
+            };
         }
         if self.sweep == Sweep::Finishing && self.offers.is_empty() && self.erasing.is_empty() {
-            self.sweep = match self.outside {
+            self.sweep = match self.outside.first() {
                 Some(_) => Sweep::Resting { until: env.now + env.config.timing.retry / 4 },
                 None => Sweep::Done,
             };
@@ -229,8 +235,13 @@ impl Handoff {
             "a finished hand-off has nothing under way",
             !self.is_done() || arcs.peek().is_none(),
         )?;
-        let are_outside = arcs.all(|arc| outside.is_some_and(|outside| outside.encloses(*arc)));
+        let are_outside = arcs.all(|arc| outside.iter().any(|outside| outside.encloses(*arc)));
         invariant("a node offers and erases only what it does not keep", are_outside)
+    }
+
+    /// The arc of `outside` after the one that ends with `rest`.
+    fn arc_after(&self, rest: IdArc) -> Option<IdArc> {
+        self.outside.iter().copied().skip_while(|arc| arc.through != rest.through).nth(1)
     }
 
     fn repeat_offers(&mut self, env: &Env, out: &mut Outbox) {

@@ -63,9 +63,8 @@ impl Replica {
     }
 
     pub fn covers_its_segments(&self) -> bool {
-        let segments = self.placement.segments();
-        !segments.is_empty()
-            && segments.iter().all(|(segment, _)| self.coverage.covers(segment.arc))
+        let Placement::Known(segments) = &self.placement else { return false };
+        segments.iter().all(|(segment, _)| self.coverage.covers(segment.arc))
     }
 
     pub fn save_coverage(&mut self) {
@@ -74,7 +73,7 @@ impl Replica {
 
     pub fn check_invariants(&self) -> Result<(), Broken> {
         let covers_any = |arc| !self.coverage.parts(arc, |it| it == Standing::Covering).is_empty();
-        let overreaches = self.placement.outside().is_some_and(covers_any);
+        let overreaches = self.placement.outside().into_iter().any(covers_any);
         invariant("a node covers no arc that it does not keep", !overreaches)?;
         self.coverage.check_invariants()
     }

@@ -307,7 +307,7 @@ impl Store {
         self.acquisitions.ring_changed(&self.env, &mut self.replica, around);
         let placement = match around {
             Some(around) => Placement::of(around, self.env.config.copies),
-            None if has_left => Placement::NOTHING,
+            None if has_left => Placement::Departed,
             None => Placement::Unsure,
         };
         if placement != self.replica.placement {
@@ -335,9 +335,7 @@ impl Store {
     /// Begins to hand off what the node no longer keeps, and to acquire what it has come to keep.
     fn rebalance(&mut self, random: &mut Rng, placement: Placement) {
         let Store { env, out, replica, syncs, .. } = self;
-        if let Some(outside) = placement.outside() {
-            replica.coverage.fall_behind(outside);
-        }
+        placement.outside().into_iter().for_each(|arc| replica.coverage.fall_behind(arc));
         syncs.cancel(|purpose| matches!(purpose, Purpose::Offer(_)));
         self.handoff.placement_changed(env, placement.outside());
         self.rounds.placement_changed(env, random, out, replica.disk(), syncs);
@@ -449,7 +447,8 @@ impl Store {
             covering: self.replica.covers_its_segments(),
             handing_off: !self.handoff.is_done(),
             lost: self.lost_arcs(),
-            arcs_behind: self.acquisitions.count() as u32,
+            arcs_behind: self.acquisitions.arcs().count() as u32,
+            behind: self.acquisitions.arcs().collect(),
             transfers: self.syncs.count() as u32,
             records_fetched: self.syncs.records_fetched,
         }

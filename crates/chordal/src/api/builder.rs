@@ -42,7 +42,8 @@ impl NodeBuilder {
         NodeBuilder { settings, secret: None }
     }
 
-    /// The `HOST:PORT` to listen on, for peers and clients alike. Port 0 takes a free one.
+    /// The `HOST:PORT` to listen on, for peers and clients alike. Port 0 takes a free one, and the
+    /// host `*` every address.
     /// The default is `127.0.0.1:4242`.
     pub fn listen(mut self, address: impl Into<String>) -> NodeBuilder {
         self.settings.listen = address.into();
@@ -112,6 +113,13 @@ impl NodeBuilder {
     /// The ring's name, `chordal` by default. Nodes with different names never mix.
     pub fn ring(mut self, name: impl Into<String>) -> NodeBuilder {
         self.settings.config.ring = name.into();
+        self
+    }
+
+    /// The rack, room or data centre that the node may fail together with. Once all nodes have one,
+    /// each key's copies are in different zones, and three zones outlast the loss of one.
+    pub fn zone(mut self, name: impl AsRef<str>) -> NodeBuilder {
+        self.settings.config.zone = Some(name.as_ref().into());
         self
     }
 

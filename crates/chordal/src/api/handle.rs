@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use chordal_core::Position;
-use chordal_core::client::{Change, Get, Listing, Operation, Renew, Scan, Set};
+use chordal_core::client::{self, Change, Get, Listing, Operation, Renew, Scan, Set};
 use chordal_core::limits::{self, MAX_VALUE_BYTES, MAX_VALUES_PER_WRITE};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use serde::de::DeserializeOwned;
@@ -14,8 +14,8 @@ use crate::base::call::{Caller, call, deadline_in};
 use crate::base::clock::Clock;
 use crate::net::{self, Transport};
 use crate::{
-    Entry, Error, ErrorKind, Id, IdArc, LocalNetwork, Peer, Receipt, Ring, Route, Secret, Status,
-    TimeToLive, Watch,
+    Activity, Entry, Error, ErrorKind, Id, IdArc, LocalNetwork, Peer, Receipt, Ring, Route, Secret,
+    Status, TimeToLive, Watch,
 };
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -230,19 +230,18 @@ impl Handle {
 
     /// The node that [owns](crate::Ownership) the key.
     pub async fn owner(&self, key: impl AsRef<[u8]>) -> Result<Peer, Error> {
-        self.lookup(key).await.map(Route::into_true_owner)
+        let route = self.route(key.as_ref()).await?;
+        Ok(route.replicas.into_iter().next().unwrap_or(route.owner))
     }
 
     /// Finds the key's owner and replicas, and the route there.
     pub async fn lookup(&self, key: impl AsRef<[u8]>) -> Result<Route, Error> {
-        limits::check_key(key.as_ref()).map_err(Error::too_large)?;
-        let id = Id::of(key);
-        let route = call!(self.caller, Operation::Lookup(id), self.deadline() => Route)?;
+        let (route, id) = (self.route(key.as_ref()).await?, Id::of(key));
         let reasons = route.trail.rules.iter().map(|rule| rule.reason().into()).collect();
         Ok(Route {
             id,
             owner: route.owner,
-            replicas: route.replicas,
+            replicas: route.replicas.into_iter().skip(route.owner_keeps_none.into()).collect(),
             timeouts: route.trail.timeouts,
             path: route.trail.path,
             reasons,
@@ -258,6 +257,24 @@ impl Handle {
     /// Visits every member, has each mend its copies, and tells whether the ring is settled.
     pub async fn ring(&self) -> Result<Ring, Error> {
         self.health_check(self.deadline()).await
+    }
+
+    /// Like [`ring`](Self::ring), but only asks each member for its status, which costs next to nothing.
+    /// So a ring that it calls settled may have copies that lack a recent write.
+    pub async fn survey(&self) -> Result<Ring, Error> {
+        call!(self.caller, Operation::RollCall, self.deadline() => Members)
+            .map(|it| Ring::from_wire(*it))
+    }
+
+    /// Has the ring stop naming the [missing](Ring::missing) node with this id. That node may still return.
+    pub async fn dismiss(&self, id: Id) -> Result<(), Error> {
+        call!(self.caller, Operation::Dismiss(id), self.deadline() => Done)
+    }
+
+    /// The hottest keys and the slowest requests, of all members together.
+    pub async fn activity(&self) -> Result<Activity, Error> {
+        call!(self.caller, Operation::RingActivity, self.deadline() => Activity)
+            .map(Activity::from_wire)
     }
 
     /// Waits, for the handle's timeout, until the ring is [settled](Ring::is_settled), and has
@@ -351,8 +368,14 @@ impl Handle {
         }
     }
 
+    async fn route(&self, key: &[u8]) -> Result<client::Route, Error> {
+        limits::check_key(key).map_err(Error::too_large)?;
+        call!(self.caller, Operation::Lookup(Id::of(key)), self.deadline() => Route)
+    }
+
     async fn health_check(&self, deadline: Instant) -> Result<Ring, Error> {
-        call!(self.caller, Operation::HealthCheck, deadline => Members).map(Ring::from_wire)
+        call!(self.caller, Operation::HealthCheck, deadline => Members)
+            .map(|it| Ring::from_wire(*it))
     }
 
     /// Asks for page after page about `key`, which may be a prefix.

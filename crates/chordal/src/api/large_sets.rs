@@ -54,19 +54,38 @@ impl Handle {
         key: impl AsRef<[u8]>,
         cursor: u64,
     ) -> Result<(Vec<Entry>, u64), Error> {
-        let top = cursor.checked_mul(1 << SPARE_BITS);
-        let top = top.ok_or_else(|| Error::refused("that is no cursor of a set"))?;
-        let (mut entries, mut from) = (Vec::new(), Fingerprint::lowest_with_top(top));
-        loop {
-            let Listing { sets, next, .. } = self.page(key.as_ref(), starting_at(from)).await?;
-            entries.extend(sets.into_iter().flat_map(Entry::all_of));
-            let Some(next) = next else { return Ok((entries, 0)) };
-            from = next.fingerprint;
-            if from.top() >> SPARE_BITS > cursor {
-                return Ok((entries, from.top() >> SPARE_BITS));
-            }
-        }
+        values_from(self, key.as_ref(), cursor, None).await
     }
+}
+
+/// Like [`Handle::page_of_values`], but if there is a `limit`, about that many at most.
+pub async fn values_from(
+    ring: &Handle,
+    key: &[u8],
+    cursor: u64,
+    limit: Option<u32>,
+) -> Result<(Vec<Entry>, u64), Error> {
+    let top = cursor.checked_mul(1 << SPARE_BITS);
+    let top = top.ok_or_else(|| Error::refused("that is no cursor of a set"))?;
+    let (mut entries, mut from) = (Vec::new(), Fingerprint::lowest_with_top(top));
+    let next = loop {
+        let Listing { sets, next, .. } =
+            ring.page(key, Get { at_most: limit, ..starting_at(from) }).await?;
+        entries.extend(sets.into_iter().flat_map(Entry::all_of));
+        let Some(next) = next else { break 0 };
+        from = next.fingerprint;
+        if from.top() >> SPARE_BITS > cursor {
+            break from.top() >> SPARE_BITS;
+        }
+    };
+    let Some(limit) = limit.map(|it| it as usize).filter(|it| entries.len() > *it) else {
+        return Ok((entries, next));
+    };
+    let place = |entry: &Entry| Fingerprint::of(&entry.value).top() >> SPARE_BITS;
+    entries.sort_by_cached_key(place);
+    let next = place(&entries[limit]).max(cursor + 1);
+    entries.retain(|entry| place(entry) < next);
+    Ok((entries, next))
 }
 
 fn starting_at(fingerprint: Fingerprint) -> Get {

@@ -1,16 +1,19 @@
 //! The async API. A [`Handle`](crate::Handle) makes calls, which a driver or a connection serves.
 
+pub(crate) mod activity;
 pub(crate) mod archive;
 pub mod atomic;
 pub(crate) mod batches;
 pub(crate) mod broadcasts;
 pub(crate) mod builder;
+mod group;
 pub(crate) mod handle;
 pub(crate) mod insert;
-mod large_sets;
+pub(crate) mod large_sets;
 pub(crate) mod lease;
 pub(crate) mod node;
 pub(crate) mod ownership;
 pub(crate) mod report;
+pub(crate) mod ring;
 pub mod typed;
 pub(crate) mod watch;

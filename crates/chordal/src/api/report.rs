@@ -60,11 +60,10 @@ pub struct Entry {
 
 impl Entry {
     pub(crate) fn all_of(set: Set) -> impl Iterator<Item = Entry> {
-        let time = |ms: u64| SystemTime::UNIX_EPOCH + Duration::from_millis(ms.min(MAX_EXPIRY_MS));
         set.values.into_iter().map(move |value| Entry {
             key: set.key.clone(),
             value: value.bytes,
-            expires_at: value.expires_at_ms.map(time),
+            expires_at: value.expires_at_ms.map(time_at),
         })
     }
 }
@@ -77,7 +76,8 @@ pub struct Route {
     pub id: Id,
     /// The first live node at or after that id.
     pub owner: Peer,
-    /// The nodes that keep the key. Empty in the moment when the owner's lists are changing.
+    /// The nodes that keep the key. With [zones](crate::NodeBuilder::zone) the owner need not be one.
+    /// Empty in the moment when the owner's lists are changing.
     pub replicas: Vec<Peer>,
     /// The nodes that the lookup passed, from the asker to the owner.
     pub path: Vec<Peer>,
@@ -86,12 +86,6 @@ pub struct Route {
     /// How many silent nodes the lookup went round. If the true owner was one, `owner` stands in
     /// for it, and the true one is still first among the `replicas`.
     pub timeouts: u32,
-}
-
-impl Route {
-    pub(crate) fn into_true_owner(self) -> Peer {
-        self.replicas.into_iter().next().unwrap_or(self.owner)
-    }
 }
 
 /// One node's account of itself.
@@ -160,6 +154,25 @@ pub struct Status {
     pub groups_led: usize,
     /// In how many it knows of no leader. If that lasts, they have no majority.
     pub groups_leaderless: usize,
+    /// The members of its ring that have gone without leaving.
+    pub missing: Vec<Missing>,
+}
+
+/// A member that has gone without leaving. It is named until it returns, a new node of its zone
+/// joins, or it is [dismissed](crate::Handle::dismiss).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Missing {
+    /// The node.
+    pub node: Peer,
+    /// When the ring dropped it.
+    pub since: SystemTime,
+}
+
+impl Missing {
+    pub(crate) fn from_wire(missing: client::Missing) -> Missing {
+        Missing { node: missing.peer, since: time_at(missing.since_ms) }
+    }
 }
 
 /// A node in a routing table.
@@ -204,45 +217,6 @@ impl TableEntry {
     }
 }
 
-/// The whole ring.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Ring {
-    /// The members that answered, in id order.
-    pub members: Vec<Member>,
-    /// Why the ring is not settled, if it is not.
-    pub unsettled: Option<String>,
-}
-
-/// A member of a [`Ring`].
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Member {
-    /// The node.
-    pub node: Peer,
-    /// How many non-empty keys it holds, copies included.
-    pub keys: u64,
-    /// As [`Status::ready`].
-    pub ready: bool,
-}
-
-impl Ring {
-    /// Whether every member has just answered, their lists are right, every key has all its
-    /// copies, and every group of atomic keys its voters and a leader. It is then safe to stop the next node.
-    pub fn is_settled(&self) -> bool {
-        self.unsettled.is_none()
-    }
-
-    pub(crate) fn from_wire(health_check: client::Members) -> Ring {
-        let members = health_check.members.into_iter().map(|it| Member {
-            node: it.peer,
-            keys: it.keys,
-            ready: it.ready,
-        });
-        Ring { members: members.collect(), unsettled: health_check.unsettled }
-    }
-}
-
 impl Status {
     pub(crate) fn from_wire(status: client::Status) -> Status {
         let (ready, unreachable, lacks_disk) =
@@ -258,6 +232,7 @@ impl Status {
             clock_error_ms,
             disk_error,
             atomic,
+            missing,
             ..
         } = status;
         let atomic = atomic.unwrap_or_default();
@@ -287,6 +262,7 @@ impl Status {
             disk_error,
             unreachable,
             lacks_disk,
+            missing: missing.into_iter().map(Missing::from_wire).collect(),
             space: atomic.space,
             rival_space: atomic.rival_space,
             groups: atomic.replicas.len(),
@@ -294,4 +270,9 @@ impl Status {
             groups_leaderless: atomic.replicas.iter().filter(|it| !it.has_leader).count(),
         }
     }
+}
+
+/// This many milliseconds after 1970.
+pub(super) fn time_at(ms: u64) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_millis(ms.min(MAX_EXPIRY_MS))
 }

@@ -5,6 +5,7 @@ pub(crate) mod budget;
 pub(crate) mod call;
 pub(crate) mod clock;
 pub(crate) mod error;
+pub(crate) mod hot_keys;
 pub(crate) mod listeners;
 pub(crate) mod open_files;
 pub(crate) mod secret;

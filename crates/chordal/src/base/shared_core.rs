@@ -10,6 +10,7 @@ use chordal_core::client::{Get, Outcome};
 
 use super::batch_call::Briefs;
 use super::clock::Clock;
+use super::hot_keys::HotKeys;
 use super::listeners::Listeners;
 
 #[derive(Clone)]
@@ -18,6 +19,8 @@ pub(crate) struct SharedCore {
     core: Arc<Mutex<Option<Node>>>,
     clock: Clock,
     pub listeners: Arc<Listeners>,
+    /// It is locked after the core, so nobody ever waits for it.
+    hot_keys: Arc<Mutex<HotKeys>>,
 }
 
 /// Takes the core back when it is dropped, as it is when a runtime shuts down under a running node.
@@ -26,7 +29,12 @@ pub(crate) struct Loan(SharedCore);
 
 impl SharedCore {
     pub fn new(clock: Clock) -> SharedCore {
-        SharedCore { core: Arc::default(), clock, listeners: Arc::default() }
+        SharedCore {
+            core: Arc::default(),
+            clock,
+            listeners: Arc::default(),
+            hot_keys: Arc::default(),
+        }
     }
 
     pub fn borrow(&self, core: Node) -> Loan {
@@ -38,16 +46,27 @@ impl SharedCore {
         self.core.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub fn hot_keys(&self) -> MutexGuard<'_, HotKeys> {
+        self.hot_keys.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Without waiting for anything: a busy core is asked in the usual way.
     pub fn read_own_copy(&self, get: &Get) -> Option<Outcome> {
-        self.core.try_lock().ok()?.as_mut()?.read_own_copy(self.clock.now(), get)
+        let (mut core, now) = (self.core.try_lock().ok()?, self.clock.now());
+        let outcome = core.as_mut()?.read_own_copy(now, get)?;
+        self.hot_keys().note(now.time, false, || Some((0, &get.key)));
+        Some(outcome)
     }
 
     /// The same for each key that is small.
     pub fn read_small_copies(&self, keys: &[Bytes]) -> Briefs {
         match self.core.try_lock().as_deref_mut() {
             Ok(Some(core)) => {
-                core.read_small_copies(self.clock.now(), keys).map(|it| it.map(Ok)).collect()
+                let (now, mut hot_keys) = (self.clock.now(), self.hot_keys());
+                let found = core.read_small_copies(now, keys).zip(keys).map(|(brief, key)| {
+                    brief.inspect(|_| hot_keys.note(now.time, false, || Some((0, key)))).map(Ok)
+                });
+                found.collect()
             }
             _ => vec![None; keys.len()],
         }

@@ -263,7 +263,8 @@ impl Handle {
 
     /// See [`crate::Handle::owner`].
     pub fn owner(&self, key: impl AsRef<[u8]>) -> Result<Peer, Error> {
-        self.lookup(key).map(Route::into_true_owner)
+        let key = copy(key);
+        self.begin(|it| async move { it.owner(key).await }).wait()
     }
 
     /// See [`crate::Handle::lookup`].
@@ -280,6 +281,21 @@ impl Handle {
     /// See [`crate::Handle::ring`].
     pub fn ring(&self) -> Result<Ring, Error> {
         self.begin(|it| async move { it.ring().await }).wait()
+    }
+
+    /// See [`crate::Handle::survey`].
+    pub fn survey(&self) -> Result<Ring, Error> {
+        self.begin(|it| async move { it.survey().await }).wait()
+    }
+
+    /// See [`crate::Handle::dismiss`].
+    pub fn dismiss(&self, id: crate::Id) -> Result<(), Error> {
+        self.begin(move |it| async move { it.dismiss(id).await }).wait()
+    }
+
+    /// See [`crate::Handle::activity`].
+    pub fn activity(&self) -> Result<crate::Activity, Error> {
+        self.begin(|it| async move { it.activity().await }).wait()
     }
 
     /// See [`crate::Handle::wait_until_settled`].

@@ -28,8 +28,9 @@ pub(super) struct Nudge {
     pub garbage_bytes: u64,
 }
 
-/// Dropping it waits for the merge that is under way.
+/// Dropping it abandons the merge that is under way.
 pub(super) struct Merger {
+    tables: Tables,
     nudges: Sender<Nudge>,
     state: Arc<Mutex<Merging>>,
     _thread: Worker<()>,
@@ -61,7 +62,7 @@ impl Merger {
     pub fn start(tables: Tables, space: Space, reporter: Reporter) -> io::Result<Merger> {
         let ((nudges, nudged), state) = (mpsc::channel(), Arc::new(Mutex::new(Merging::Working)));
         let work = Work {
-            tables,
+            tables: tables.clone(),
             space,
             state: state.clone(),
             is_quiet: false,
@@ -70,7 +71,7 @@ impl Merger {
             may_have_dead_rows: true,
         };
         let _thread = Worker::start("chordal-merge", move || work.run(&nudged, reporter))?;
-        Ok(Merger { nudges, state, _thread })
+        Ok(Merger { tables, nudges, state, _thread })
     }
 
     pub fn nudge(&self, nudge: Nudge) {
@@ -79,6 +80,12 @@ impl Merger {
 
     pub fn state(&self) -> Merging {
         self.state.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+impl Drop for Merger {
+    fn drop(&mut self) {
+        self.tables.interruption.raise();
     }
 }
 
@@ -101,7 +108,11 @@ impl Work {
                 pause = IDLE_PAUSE;
                 continue;
             }
-            pause = self.step().unwrap_or_else(|error| {
+            let step = self.step();
+            if self.tables.interruption.is_raised() {
+                return;
+            }
+            pause = step.unwrap_or_else(|error| {
                 tracing::warn!("cannot merge the tables on disk: {}", error.0);
                 if error == damaged() {
                     let why = format!(

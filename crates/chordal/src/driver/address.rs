@@ -47,7 +47,11 @@ fn advertised(listen: &str, advertise: Option<&str>, listener: &Listener) -> Res
     };
     let is_useless = |socket: SocketAddr| socket.ip().is_unspecified() || socket.port() == 0;
     match (advertise, listener.socket(), listen.rsplit_once(':')) {
-        (Some(address), ..) if address.parse().is_ok_and(is_useless) => useless(address),
+        (Some(address), ..)
+            if address.starts_with("*:") || address.parse().is_ok_and(is_useless) =>
+        {
+            useless(address)
+        }
         (Some(address), ..) => Ok(address.into()),
         (None, Some(socket), _) if is_useless(socket) => useless(listen),
         (None, Some(socket), Some((host, _))) => Ok(format!("{host}:{}", socket.port())),

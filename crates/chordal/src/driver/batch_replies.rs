@@ -5,6 +5,7 @@ use chordal_core::{RequestId, Time};
 use foldhash::HashMap;
 use tokio::sync::oneshot;
 
+use super::slow_requests::Subject;
 use crate::Error;
 use crate::base::batch_call::{BATCH_BYTES, Briefs, MAX_BATCH};
 
@@ -23,7 +24,7 @@ pub(super) struct BatchReplies {
 }
 
 struct Batch {
-    began: Time,
+    subject: Subject,
     is_write: bool,
     results: Briefs,
     missing: usize,
@@ -35,7 +36,7 @@ impl BatchReplies {
     /// Names the first request of a batch.
     pub fn expect(
         &mut self,
-        now: Time,
+        made_at: Time,
         operations: &Operations,
         caller: oneshot::Sender<Briefs>,
     ) -> RequestId {
@@ -45,7 +46,14 @@ impl BatchReplies {
         let results = std::iter::repeat_with(|| None).take(count).collect();
         self.batches.insert(
             first,
-            Batch { began: now, is_write, results, missing: count, bytes: 0, caller },
+            Batch {
+                subject: Subject::of_batch(made_at, operations),
+                is_write,
+                results,
+                missing: count,
+                bytes: 0,
+                caller,
+            },
         );
         first
     }
@@ -58,37 +66,42 @@ impl BatchReplies {
         request >= FIRST_REQUEST
     }
 
-    pub fn send(&mut self, request: RequestId, result: Option<Result<Brief, Error>>) {
+    /// If that ends a batch, returns what it was about, and whether any of it has failed.
+    pub fn send(
+        &mut self,
+        request: RequestId,
+        result: Option<Result<Brief, Error>>,
+    ) -> Option<(Subject, bool)> {
         let (first, index) = (request - request % REQUESTS, (request % REQUESTS) as usize);
-        let Some(batch) = self.batches.get_mut(&first) else { return };
+        let batch = self.batches.get_mut(&first)?;
         // A read that has no result has found a whole page.
         batch.bytes += if result.is_none() { BATCH_BYTES / 4 } else { 0 };
         batch.bytes += result.iter().flatten().map(Brief::bytes).sum::<usize>();
         batch.results[index] = result;
         batch.missing -= 1;
-        if batch.missing == 0 || batch.bytes >= BATCH_BYTES {
-            self.end(first);
-        }
+        (batch.missing == 0 || batch.bytes >= BATCH_BYTES).then(|| self.end(first))?
     }
 
     /// The requests that nobody waits for. Of batches whose callers have gone, only those that `are_slow`.
     pub fn abandoned(&mut self, are_slow: impl Fn(Time) -> bool) -> Vec<RequestId> {
-        let gone =
-            self.batches.iter().filter(|(_, it)| are_slow(it.began) && it.caller.is_closed());
+        let gone = self
+            .batches
+            .iter()
+            .filter(|(_, it)| are_slow(it.subject.made_at) && it.caller.is_closed());
         for first in Vec::from_iter(gone.map(|(first, _)| *first)) {
             self.end(first);
         }
         std::mem::take(&mut self.unwanted)
     }
 
-    fn end(&mut self, first: RequestId) {
-        let Some(Batch { results, missing, caller, .. }) = self.batches.remove(&first) else {
-            return;
-        };
+    fn end(&mut self, first: RequestId) -> Option<(Subject, bool)> {
+        let Batch { subject, results, missing, caller, .. } = self.batches.remove(&first)?;
         if missing > 0 {
             let unanswered = (first..).zip(&results).filter(|(_, result)| result.is_none());
             self.unwanted.extend(unanswered.map(|(request, _)| request));
         }
+        let has_failed = results.iter().any(|it| matches!(it, Some(Err(_))));
         _ = caller.send(results);
+        Some((subject, has_failed))
     }
 }

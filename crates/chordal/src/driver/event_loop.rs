@@ -4,8 +4,8 @@ use std::ops::ControlFlow;
 use std::pin::pin;
 use std::time::Duration;
 
-use chordal_core::client::Operation;
-use chordal_core::{Batch, Destination, Event, Fault, Node, Now, Output, Time, atomic};
+use chordal_core::client::{Activity, Operation, Outcome};
+use chordal_core::{Absence, Batch, Destination, Event, Fault, Node, Now, Output, Time, atomic};
 use futures_util::FutureExt;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
@@ -371,13 +371,20 @@ impl EventLoop {
         if core.is_closed() {
             self.tasks.turn_clients_away();
         }
-        if let Operation::HealthCheck | Operation::AcceptLoss | Operation::Groups(_) =
-            call.operation
-        {
+        if call.operation.visits_all() {
             return self.health_check.begin(&self.tasks, call);
+        } else if matches!(call.operation, Operation::OwnActivity) {
+            let hot = self.core.hot_keys().hottest(self.now.time);
+            let slow = self.replies.slow.slowest(self.now.time, core.peer());
+            return drop(call.reply.send(Outcome::Activity(Activity {
+                hot,
+                slow,
+                silent: Vec::new(),
+            })));
         }
+        self.core.hot_keys().note_request(self.now.time, &call.operation);
         let (waited, timeout) = self.time_gone_and_left(call.made_at, call.deadline);
-        let (request, operation) = self.replies.expect(self.now.time, call);
+        let (request, operation) = self.replies.expect(self.clock.time_of(call.made_at), call);
         core.request(self.now, waited, request, timeout, operation);
     }
 
@@ -385,7 +392,9 @@ impl EventLoop {
         let BatchCall { operations, made_at, deadline, reply } = call;
         if !reply.is_closed() {
             let (waited, timeout) = self.time_gone_and_left(made_at, deadline);
-            let first = self.replies.of_batches.expect(self.now.time, &operations, reply);
+            self.core.hot_keys().note_batch(self.now.time, &operations);
+            let first =
+                self.replies.of_batches.expect(self.clock.time_of(made_at), &operations, reply);
             core.request_all(self.now, waited, first, timeout, operations);
         }
     }
@@ -398,10 +407,10 @@ impl EventLoop {
         while let Some(output) = core.poll_output() {
             match output {
                 Output::Send(to, message) => self.links.send(to, message),
-                Output::Reply(request, outcome) => self.replies.send(request, outcome),
-                Output::Briefs(briefs) => briefs
-                    .into_iter()
-                    .for_each(|(it, brief)| self.replies.of_batches.send(it, Some(Ok(brief)))),
+                Output::Reply(request, outcome) => self.replies.send(self.now, request, outcome),
+                Output::Briefs(briefs) => briefs.into_iter().for_each(|(it, brief)| {
+                    self.replies.send_for_batch(self.now, it, Some(Ok(brief)))
+                }),
                 Output::Heard(token, payload) => {
                     core.answer(token, self.core.listeners.tell(&payload))
                 }
@@ -425,6 +434,8 @@ impl EventLoop {
                 self.life.send_replace(Life::Joined);
             }
             Event::Dropped(peer) => tracing::info!("{me} has dropped its neighbour {peer}"),
+            Event::Absence(peer, news @ Absence::Missing) => tracing::warn!("{me}: {peer} {news}"),
+            Event::Absence(peer, news) => tracing::info!("{me}: {peer} {news}"),
             Event::Warning(warning) => tracing::warn!("{me}: {warning}"),
             Event::Trace(_) => {}
             Event::Retired(rows) => return Turn::Break(Interruption::Retired(rows)),

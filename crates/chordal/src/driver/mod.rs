@@ -10,6 +10,7 @@ mod refill;
 mod replies;
 mod seeds;
 mod settings;
+mod slow_requests;
 mod trouble_log;
 
 use std::io;

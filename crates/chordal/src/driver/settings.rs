@@ -10,6 +10,8 @@ use crate::{Error, MAX_COPIES, disk};
 
 const CACHE_BYTES: RangeInclusive<u64> = 4 << 20..=1 << 40;
 const MAX_RING_NAME_BYTES: usize = 255;
+/// As for a label in Kubernetes.
+const MAX_ZONE_BYTES: usize = 63;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
@@ -44,6 +46,14 @@ impl Settings {
         if self.config.ring.len() > MAX_RING_NAME_BYTES {
             return Err(Error::refused(format!(
                 "a ring's name is at most {MAX_RING_NAME_BYTES} bytes"
+            )));
+        }
+        let is_fit = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
+        let is_name =
+            |zone: &str| (1..=MAX_ZONE_BYTES).contains(&zone.len()) && zone.bytes().all(is_fit);
+        if !self.config.zone.as_deref().is_none_or(is_name) {
+            return Err(Error::refused(format!(
+                "a zone's name is 1 to {MAX_ZONE_BYTES} letters, digits, dots, hyphens and underscores"
             )));
         }
         let seeds = self.config.seeds.iter().map(|seed| &**seed);

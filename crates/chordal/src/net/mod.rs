@@ -1,5 +1,6 @@
 //! Connections: between nodes, and between a node and its clients.
 
+mod binding;
 mod client;
 mod dial_error;
 mod frames;
@@ -18,6 +19,7 @@ mod stream;
 mod tls;
 mod transport;
 
+pub use self::binding::bind;
 pub(crate) use self::client::client;
 pub(crate) use self::dial_error::DialError;
 pub(crate) use self::handshake::Credentials;

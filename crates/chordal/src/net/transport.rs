@@ -67,7 +67,7 @@ impl Transport {
     pub async fn listen(&self, address: &str) -> io::Result<Listener> {
         match self {
             Transport::Tcp | Transport::Tls(_) => {
-                TcpListener::bind(address).await.map(Listener::Tcp)
+                super::binding::bind(address).await.map(Listener::Tcp)
             }
             Transport::Local(network) => network.listen(address).map(Listener::Local),
         }

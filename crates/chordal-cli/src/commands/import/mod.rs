@@ -86,8 +86,13 @@ pub async fn run(args: Import) -> Result<()> {
             Columns { key: args.key, value: args.value, ignores_lifetimes: args.permanent };
         transfer::start(|sink| read(input, columns, &mut Strings { sink, bar: shown }))
     };
-    transfer::import(source?, Writer::new(handle, database, args.permanent), bar, args.client.json)
-        .await
+    transfer::import(
+        source?,
+        Writer::new(handle, (database > 0).then_some(database), args.permanent),
+        bar,
+        args.client.json,
+    )
+    .await
 }
 
 async fn into_sets(

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use chordal::Bytes;
 use chordal_commands::Kind;
 use chordal_server::text::printable;
@@ -29,7 +29,8 @@ pub fn read(input: impl Read, sink: transfer::Sink) -> Result<()> {
     let (mut lines, mut unfinished) = (Lines { input: lines::open(input)?.0, number: 0 }, None);
     while let Some(line) = lines.next()? {
         if !line.trim().is_empty() {
-            let part = Part::from_json(line.as_bytes(), &mut unfinished);
+            let line = serde_json::from_str(&line).map_err(|why| anyhow!("it is not JSON: {why}"));
+            let part = line.and_then(|line| Part::from_json(&line, &mut unfinished));
             sink(Found::Part(part.with_context(|| format!("line {}", lines.number))?))?;
         }
     }

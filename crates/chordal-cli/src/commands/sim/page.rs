@@ -5,30 +5,54 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use html_escape::encode_text;
+use plotters::style::RGBColor;
 
-use super::plot::plots;
+use super::plot::{GRID, INK, NAMES, NARROW, PAPER, WIDE, plots};
 use super::results::Results;
 
 const STYLE: &str = "
-body { font: 16px/1.5 system-ui, sans-serif; color: #282c34; background: #fff; max-width: 92rem; margin: 2rem auto; padding: 0 1rem }
-main { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(100%, 32rem), 1fr)); gap: 1rem }
+:root { color-scheme: light dark; --ink: #282c34; --paper: #fff; --grid: #e2e5ea }
+@media (prefers-color-scheme: dark) { :root { --ink: #e6ebf2; --paper: #0e131b; --grid: #293341 } }
+body { font: 16px/1.5 system-ui, sans-serif; color: var(--ink); background: var(--paper); max-width: 92rem; margin: 2rem auto; padding: 0 1rem }
+h1 { font-size: clamp(1.3rem, 4vw, 2rem) }
+main { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(100%, 38rem), 1fr)); gap: 1rem }
 svg { width: 100%; height: auto }
+.narrow { display: none }
+@media (max-width: 620px) { .narrow { display: block } .wide { display: none } }
 section { overflow-x: auto }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums; margin-top: 1.5rem }
-th, td { padding: .2rem .7rem; text-align: right; border-bottom: 1px solid #e2e5ea; white-space: nowrap }
-th:nth-child(2), td:nth-child(2) { text-align: left }
+table { border-spacing: 0; font-variant-numeric: tabular-nums; margin-top: 1.5rem }
+th, td { padding: .2rem .7rem; text-align: right; border-bottom: 1px solid var(--grid); white-space: nowrap }
+tr > :first-child { position: sticky; left: 0; text-align: left; background: var(--paper) }
 ";
 
 /// Returns the page's path.
 pub fn write_all(directory: &Path, results: &Results) -> Result<PathBuf> {
     fs::write(directory.join("results.csv"), results.csv())?;
-    let mut figures = String::new();
-    for plot in plots(results) {
-        let svg = plot.svg()?;
-        fs::write(directory.join(plot.name).with_extension("svg"), &svg)?;
-        figures += &svg;
+    let (plots, mut figures) = (plots(results), String::new());
+    for name in NAMES {
+        let path = directory.join(name).with_extension("svg");
+        if let Some(plot) = plots.iter().find(|it| it.name == name) {
+            let wide = plot.svg(WIDE)?;
+            figures += &format!(
+                "<div class=\"wide\">{wide}</div><div class=\"narrow\">{}</div>\n",
+                plot.svg(NARROW)?
+            );
+            fs::write(path, wide)?;
+        } else if path.is_file() {
+            // It is of an earlier run, and would pass for one of this.
+            fs::remove_file(path)?;
+        }
     }
-    let row = |(index, cells): (usize, Vec<String>)| {
+    for (RGBColor(red, green, blue), name) in [(INK, "ink"), (PAPER, "paper"), (GRID, "grid")] {
+        figures = figures.replace(
+            &format!("\"#{red:02X}{green:02X}{blue:02X}\""),
+            &format!("\"var(--{name})\""),
+        );
+    }
+    let row = |(index, mut cells): (usize, Vec<String>)| {
+        // The first two name the row, and stay in view as one.
+        let name = Vec::from_iter(cells.drain(..2)).join(", ");
+        cells.insert(0, name);
         let tag = if index == 0 { "th" } else { "td" };
         format!(
             "<tr>{}</tr>\n",

@@ -20,8 +20,8 @@ use indicatif::ProgressBar;
 use serde_json::json;
 use tokio::sync::mpsc;
 
-pub use self::part::{Found, Part, Sink};
-pub use self::scanner::{of_redis, of_ring};
+pub use self::part::{Found, MAX_ITEMS, Part, Sink};
+pub use self::scanner::{of_redis, of_ring, text_of};
 pub use self::snapshot::{MAGIC, read as of_snapshot};
 pub use self::writer::Writer;
 use crate::output::{Output, Reported, count, note, print};

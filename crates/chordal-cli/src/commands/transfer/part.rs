@@ -79,7 +79,7 @@ impl Part {
             _ => line["items"] = self.words.chunks(self.width()).map(item).collect(),
         }
         if let Some(time) = self.expires_at {
-            line["expires_at"] = humantime::format_rfc3339_millis(time).to_string().into();
+            line["expires_at"] = json::time(time).into();
         }
         if !self.is_last {
             line["more"] = true.into();
@@ -88,9 +88,7 @@ impl Part {
     }
 
     /// `unfinished` is the key of the line before, if that has promised more.
-    pub fn from_json(line: &[u8], unfinished: &mut Option<Bytes>) -> Result<Part> {
-        let line: Value =
-            serde_json::from_slice(line).map_err(|why| anyhow!("it is not JSON: {why}"))?;
+    pub fn from_json(line: &Value, unfinished: &mut Option<Bytes>) -> Result<Part> {
         let bytes = |name: &str, value: &Value| {
             json::to_bytes(value).map(Bytes::from).map_err(|why| anyhow!("{name} {why}"))
         };

@@ -20,9 +20,10 @@ type Stored = Result<Result<(), String>>;
 
 pub struct Writer {
     ring: Handle,
-    database: u8,
+    /// Absent for the sets.
+    database: Option<u8>,
     ignores_lifetimes: bool,
-    /// They are of different keys, and so can be written side by side.
+    /// They can be written side by side.
     batch: Vec<Part>,
     bytes: usize,
     /// The key whose last part is yet to come, and whether it has been given up.
@@ -33,7 +34,7 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn new(ring: Handle, database: u8, ignores_lifetimes: bool) -> Writer {
+    pub fn new(ring: Handle, database: Option<u8>, ignores_lifetimes: bool) -> Writer {
         let (batch, bytes, unfinished, stored, untaken) = Default::default();
         Writer { ring, database, ignores_lifetimes, batch, bytes, unfinished, stored, untaken }
     }
@@ -48,7 +49,9 @@ impl Writer {
             }
         };
         let is_full = self.batch.len() == MAX_BATCH || self.bytes + part.bytes() > BATCH_BYTES;
-        let must_wait = is_full || self.batch.iter().any(|it| it.key == part.key);
+        // Values of a set may go in any order, once the first have replaced what was there.
+        let is_free = |it: &Part| self.database.is_none() && !it.is_first && !part.is_first;
+        let must_wait = is_full || self.batch.iter().any(|it| it.key == part.key && !is_free(it));
         if must_wait {
             self.flush().await?;
         }
@@ -66,8 +69,8 @@ impl Writer {
     pub async fn flush(&mut self) -> Result<()> {
         let (batch, _) = (std::mem::take(&mut self.batch), std::mem::take(&mut self.bytes));
         let results = match self.database {
-            0 => join_all(batch.iter().map(|it| self.store_in_sets(it))).await,
-            _ => self.store_in_atomic_keys(&batch).await,
+            None => join_all(batch.iter().map(|it| self.store_in_sets(it))).await,
+            Some(database) => self.store_in_atomic_keys(database, &batch).await,
         };
         for (part, result) in batch.into_iter().zip(results) {
             let result = result?;
@@ -90,8 +93,10 @@ impl Writer {
         if self.unfinished.replace((key.clone(), true)) == Some((key.clone(), false)) {
             let nothing = Part::whole(key.clone(), Kind::Set, Vec::new(), None);
             match self.database {
-                0 => self.ring.delete(&key).await.map(drop)?,
-                _ => run_alone(&self.ring, self.job_of(&nothing)).await.map(drop)?,
+                None => self.ring.delete(&key).await.map(drop)?,
+                Some(database) => {
+                    run_alone(&self.ring, Writer::job_of(database, &nothing)).await.map(drop)?
+                }
             }
         }
         self.untaken.push((key, why));
@@ -116,8 +121,8 @@ impl Writer {
         storing.await.map_or_else(refusal, |()| Ok(Ok(())))
     }
 
-    async fn store_in_atomic_keys(&self, parts: &[Part]) -> Vec<Stored> {
-        let jobs = Vec::from_iter(parts.iter().map(|it| self.job_of(it)));
+    async fn store_in_atomic_keys(&self, database: u8, parts: &[Part]) -> Vec<Stored> {
+        let jobs = Vec::from_iter(parts.iter().map(|it| Writer::job_of(database, it)));
         let mut results = Vec::new();
         for (ran, job) in run_together(&self.ring, jobs.clone()).await.into_iter().zip(jobs) {
             let replies = match ran.transpose() {
@@ -131,8 +136,8 @@ impl Writer {
         results
     }
 
-    fn job_of(&self, part: &Part) -> Job {
-        let (mut program, key) = (Program::new(self.database, false, part.bytes()), &part.key[..]);
+    fn job_of(database: u8, part: &Part) -> Job {
+        let (mut program, key) = (Program::new(database, false, part.bytes()), &part.key[..]);
         if part.is_first && part.kind != Kind::String {
             program.push("del", &[key]);
         }
@@ -147,7 +152,7 @@ impl Writer {
         if let Some(left) = time_left(part).filter(|_| part.is_last) {
             program.push("pexpire", &[key, left.as_millis().to_string().as_bytes()]);
         }
-        Job::new(position_of(self.database, key), program.into_bytes(), true)
+        Job::new(position_of(database, key), program.into_bytes(), true)
     }
 }
 

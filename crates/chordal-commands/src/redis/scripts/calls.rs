@@ -58,7 +58,7 @@ impl Caller<'_, '_> {
         } else if command.is_script() {
             return Err(not_allowed());
         } else if command.is_write() && !self.may_write {
-            return Err(error("Write commands are not allowed from read-only scripts."));
+            return Err(read_only());
         } else if command.keys == Keys::Every {
             self.database.require_one_tag("a listing in a script")?;
         } else if !self.database.is_one_tag()
@@ -82,6 +82,7 @@ impl Caller<'_, '_> {
                     [ms / 1000, ms % 1000 * 1000].map(|it| bulk(it.to_string())).into(),
                 ))
             }
+            (Some("publish" | "spublish"), _) if !self.may_write => Err(read_only()),
             // It goes out once the script's effects are committed, so nobody has received it yet.
             (Some("publish" | "spublish"), [_, _]) => {
                 let mut publication = Vec::new();
@@ -98,6 +99,10 @@ impl Caller<'_, '_> {
 
 fn wrong_arity() -> Reply {
     error("Wrong number of args calling Redis command from script")
+}
+
+fn read_only() -> Reply {
+    error("Write commands are not allowed from read-only scripts.")
 }
 
 fn not_allowed() -> Reply {

@@ -7,7 +7,7 @@ pub struct Request {
     pub timeout_ms: u64,
     #[prost(
         oneof = "request::Operation",
-        tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27"
+        tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30"
     )]
     pub operation: ::core::option::Option<request::Operation>,
 }
@@ -65,6 +65,12 @@ pub mod request {
         DropSpace(u64),
         #[prost(bytes, tag = "27")]
         Broadcast(::prost::bytes::Bytes),
+        #[prost(message, tag = "28")]
+        Dismiss(::chordal_store::encoded::Id),
+        #[prost(message, tag = "29")]
+        RingActivity(()),
+        #[prost(message, tag = "30")]
+        OwnActivity(()),
     }
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -75,7 +81,7 @@ pub struct Reply {
     pub is_farewell: ::core::option::Option<bool>,
     #[prost(
         oneof = "reply::Outcome",
-        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 16"
+        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 16, 17"
     )]
     pub outcome: ::core::option::Option<reply::Outcome>,
 }
@@ -96,7 +102,7 @@ pub mod reply {
         #[prost(message, tag = "7")]
         Done(super::Done),
         #[prost(message, tag = "8")]
-        Members(super::Members),
+        Members(::prost::alloc::boxed::Box<super::Members>),
         #[prost(message, tag = "9")]
         Reopened(super::Reopened),
         #[prost(message, tag = "10")]
@@ -111,6 +117,8 @@ pub mod reply {
         Standings(super::Standings),
         #[prost(message, tag = "16")]
         Answers(super::Answers),
+        #[prost(message, tag = "17")]
+        Activity(super::Activity),
     }
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -294,7 +302,10 @@ pub struct Repair {}
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Leave {}
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
-pub struct Census {}
+pub struct Census {
+    #[prost(bool, optional, tag = "1")]
+    pub is_quick: ::core::option::Option<bool>,
+}
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct AcceptLoss {}
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
@@ -406,6 +417,8 @@ pub struct Route {
     pub replicas: ::prost::alloc::vec::Vec<::chordal_store::encoded::Peer>,
     #[prost(message, required, tag = "3")]
     pub trail: super::routing::Trail,
+    #[prost(bool, optional, tag = "4")]
+    pub owner_keeps_none: ::core::option::Option<bool>,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Status {
@@ -433,6 +446,55 @@ pub struct Status {
     pub lacks_disk: ::core::option::Option<bool>,
     #[prost(message, optional, tag = "12")]
     pub atomic: ::core::option::Option<::chordal_atomic::Status>,
+    #[prost(message, repeated, tag = "13")]
+    pub missing: ::prost::alloc::vec::Vec<Missing>,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Missing {
+    #[prost(message, required, tag = "1")]
+    pub peer: ::chordal_store::encoded::Peer,
+    #[prost(uint64, required, tag = "2")]
+    pub since_ms: u64,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct Activity {
+    #[prost(message, repeated, tag = "1")]
+    pub hot: ::prost::alloc::vec::Vec<activity::HotKey>,
+    #[prost(message, repeated, tag = "2")]
+    pub slow: ::prost::alloc::vec::Vec<activity::SlowRequest>,
+    #[prost(message, repeated, tag = "3")]
+    pub silent: ::prost::alloc::vec::Vec<::chordal_store::encoded::Peer>,
+}
+/// Nested message and enum types in `Activity`.
+pub mod activity {
+    #[derive(Clone, PartialEq, ::prost::Message)]
+    pub struct HotKey {
+        #[prost(uint32, required, tag = "1")]
+        pub database: u32,
+        #[prost(bytes = "bytes", required, tag = "2")]
+        pub key: ::prost::bytes::Bytes,
+        #[prost(float, required, tag = "3")]
+        pub reads_per_s: f32,
+        #[prost(float, required, tag = "4")]
+        pub writes_per_s: f32,
+    }
+    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+    pub struct SlowRequest {
+        #[prost(message, required, tag = "1")]
+        pub node: ::chordal_store::encoded::Peer,
+        #[prost(uint32, required, tag = "2")]
+        pub database: u32,
+        #[prost(bytes = "bytes", required, tag = "3")]
+        pub key: ::prost::bytes::Bytes,
+        #[prost(string, required, tag = "4")]
+        pub operation: ::prost::alloc::string::String,
+        #[prost(uint64, required, tag = "5")]
+        pub took_us: u64,
+        #[prost(uint64, required, tag = "6")]
+        pub ended_at_ms: u64,
+        #[prost(bool, required, tag = "7")]
+        pub has_failed: bool,
+    }
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct RoutingStatus {
@@ -526,6 +588,8 @@ pub struct StoreStatus {
     pub records_pulled: u64,
     #[prost(uint32, required, tag = "7")]
     pub arcs_behind: u32,
+    #[prost(message, repeated, tag = "8")]
+    pub behind: ::prost::alloc::vec::Vec<::chordal_store::encoded::IdArc>,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Members {
@@ -533,6 +597,16 @@ pub struct Members {
     pub members: ::prost::alloc::vec::Vec<members::Member>,
     #[prost(string, optional, tag = "2")]
     pub unsettled: ::core::option::Option<::prost::alloc::string::String>,
+    #[prost(message, repeated, tag = "3")]
+    pub missing: ::prost::alloc::vec::Vec<Missing>,
+    #[prost(message, repeated, tag = "4")]
+    pub silent: ::prost::alloc::vec::Vec<::chordal_store::encoded::Peer>,
+    #[prost(uint32, optional, tag = "5")]
+    pub copies: ::core::option::Option<u32>,
+    #[prost(message, repeated, tag = "6")]
+    pub exposed: ::prost::alloc::vec::Vec<::chordal_store::encoded::IdArc>,
+    #[prost(message, repeated, tag = "7")]
+    pub standings: ::prost::alloc::vec::Vec<::chordal_atomic::Standing>,
 }
 /// Nested message and enum types in `Members`.
 pub mod members {
@@ -544,5 +618,7 @@ pub mod members {
         pub keys: u64,
         #[prost(bool, required, tag = "3")]
         pub ready: bool,
+        #[prost(string, optional, tag = "4")]
+        pub trouble: ::core::option::Option<::prost::alloc::string::String>,
     }
 }

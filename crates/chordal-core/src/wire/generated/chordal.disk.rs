@@ -11,6 +11,13 @@ pub struct Membership {
     pub peers: ::prost::alloc::vec::Vec<::chordal_store::encoded::Peer>,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
+pub struct Roll {
+    #[prost(message, repeated, tag = "1")]
+    pub absences: ::prost::alloc::vec::Vec<super::peer::Absence>,
+    #[prost(message, repeated, tag = "2")]
+    pub listed: ::prost::alloc::vec::Vec<::chordal_store::encoded::Peer>,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Past {
     #[prost(message, required, tag = "1")]
     pub timeline: ::chordal_store::Timeline,

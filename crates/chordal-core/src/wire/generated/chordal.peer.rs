@@ -27,7 +27,7 @@ pub struct Message {
     pub badge: ::core::option::Option<u32>,
     #[prost(message, optional, boxed, tag = "15")]
     pub relay: ::core::option::Option<::prost::alloc::boxed::Box<Relay>>,
-    #[prost(oneof = "message::Layer", tags = "1, 2, 3, 4, 5, 6, 7")]
+    #[prost(oneof = "message::Layer", tags = "1, 2, 3, 4, 5, 6, 7, 8")]
     pub layer: ::core::option::Option<message::Layer>,
 }
 /// Nested message and enum types in `Message`.
@@ -48,6 +48,8 @@ pub mod message {
         Spread(::prost::alloc::boxed::Box<super::Spread>),
         #[prost(message, tag = "7")]
         Echo(::prost::alloc::boxed::Box<super::Echo>),
+        #[prost(message, tag = "8")]
+        Absences(::prost::alloc::boxed::Box<super::Absences>),
     }
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -118,4 +120,72 @@ pub struct Echo {
     pub token: u64,
     #[prost(bytes = "bytes", repeated, tag = "2")]
     pub answers: ::prost::alloc::vec::Vec<::prost::bytes::Bytes>,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct Absences {
+    #[prost(message, repeated, tag = "1")]
+    pub records: ::prost::alloc::vec::Vec<Absence>,
+    #[prost(fixed64, optional, tag = "2")]
+    pub digest: ::core::option::Option<u64>,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Absence {
+    #[prost(message, required, tag = "1")]
+    pub peer: ::chordal_store::encoded::Peer,
+    #[prost(uint64, required, tag = "2")]
+    pub incarnation: u64,
+    #[prost(enumeration = "absence::State", required, tag = "3")]
+    pub state: i32,
+    #[prost(uint64, required, tag = "4")]
+    pub since_ms: u64,
+    #[prost(message, optional, tag = "5")]
+    pub replacement: ::core::option::Option<::chordal_store::encoded::Id>,
+}
+/// Nested message and enum types in `Absence`.
+pub mod absence {
+    #[derive(
+        Clone,
+        Copy,
+        Debug,
+        PartialEq,
+        Eq,
+        Hash,
+        PartialOrd,
+        Ord,
+        ::prost::Enumeration
+    )]
+    #[repr(i32)]
+    pub enum State {
+        Present = 0,
+        Missing = 1,
+        Replaced = 2,
+        Dismissed = 3,
+        Left = 4,
+    }
+    impl State {
+        /// String value of the enum field names used in the ProtoBuf definition.
+        ///
+        /// The values are not transformed in any way and thus are considered stable
+        /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+        pub fn as_str_name(&self) -> &'static str {
+            match self {
+                Self::Present => "PRESENT",
+                Self::Missing => "MISSING",
+                Self::Replaced => "REPLACED",
+                Self::Dismissed => "DISMISSED",
+                Self::Left => "LEFT",
+            }
+        }
+        /// Creates an enum from field names used in the ProtoBuf definition.
+        pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+            match value {
+                "PRESENT" => Some(Self::Present),
+                "MISSING" => Some(Self::Missing),
+                "REPLACED" => Some(Self::Replaced),
+                "DISMISSED" => Some(Self::Dismissed),
+                "LEFT" => Some(Self::Left),
+                _ => None,
+            }
+        }
+    }
 }

@@ -94,6 +94,8 @@ pub struct Seek {
     pub is_complete: bool,
     #[prost(uint32, required, tag = "5")]
     pub hops: u32,
+    #[prost(message, repeated, tag = "6")]
+    pub in_zone: ::prost::alloc::vec::Vec<::chordal_store::encoded::Id>,
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Place {

@@ -1,178 +1,155 @@
-// The panels, and keeping them up to date. What comes from the ring enters the page only as text.
+// What the user has chosen, and keeping the page up to date. The choices are in the URL, and so outlast a reload.
 
-/** @import {Data, Member, Peer, Route, Status} from "./api.js" */
+/** @import {Route, Status, Survey} from "./api.js" */
 import * as api from "./api.js";
-import { draw, ownedShare } from "./circle.js";
+import { draw } from "./circle.js";
+import { byId, field, say } from "./dom.js";
+import * as entries from "./entries.js";
+import * as panels from "./panels.js";
 
-const REFRESH_MS = 1500;
+const REFRESH_MS = 2000;
 const TYPING_MS = 150;
-const VALUES_SHOWN = 200;
-const CHARACTERS_SHOWN = 1000;
 
-/** @type {{members: Member[], wanted?: string, chosen?: Status, route?: Route}} */
-const state = { members: [] };
+const choices = new URLSearchParams(location.hash.slice(1));
+/** @type {{own?: Status, ring?: Survey, other?: Status, route?: Route | Error, routeOf?: string}} */
+const state = {};
+let isSurveying = false;
+/** Why the serving node cannot be asked. @type {Error | undefined} */
+let outage;
 
-/** @type {(id: string) => HTMLElement} */
-const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
-/** @type {(id: string) => HTMLInputElement} */
-const field = (id) => /** @type {HTMLInputElement} */ (byId(id));
+/** @type {() => boolean} */
+const isAtomic = () => choices.has("atomic");
 
-/** @type {(tag: string, className: string, ...children: (Node | string)[]) => HTMLElement} */
-function element(tag, className, ...children) {
-  const made = Object.assign(document.createElement(tag), { className });
-  made.append(...children);
-  return made;
-}
-
-/**
- * Leaves alone what has not changed, so that a refresh takes neither focus nor selection.
- * @type {(id: string, children: HTMLElement[]) => void}
- */
-function fill(id, children) {
-  const present = [...byId(id).children];
-  if (present.length !== children.length || !children.every((child, index) => child.isEqualNode(present[index]))) {
-    byId(id).replaceChildren(...children);
-  }
-}
-
-/** @type {(id: string, problem?: unknown) => void} */
-function say(id, problem) {
-  byId(id).hidden = !problem;
-  byId(id).textContent = problem instanceof Error ? problem.message : String(problem ?? "");
-}
-
-/** @type {(peers: Peer[], kind?: string) => HTMLElement[]} */
-function chips(peers, kind = "") {
-  return peers.map((peer) => {
-    const chip = element("button", `chip ${kind}`, peer.id.slice(0, 4));
-    [chip.title, chip.dataset.id] = [peer.address, peer.id];
-    return chip;
-  });
-}
-
-/** @type {(id: string, rows: Record<string, (Node | string)[]>) => void} */
-function describe(id, rows) {
-  const shown = Object.entries(rows).filter(([, content]) => content.length > 0);
-  fill(id, shown.flatMap(([name, content]) => [element("dt", "", name), element("dd", "", ...content)]));
+/** @type {(name: string, value: string) => void} */
+function choose(name, value) {
+  if (value) choices.set(name, value);
+  else choices.delete(name);
+  history.replaceState(null, "", `#${choices}`);
 }
 
 /** @returns {void} */
 function show() {
-  const { members, chosen, route } = state;
-  draw(byId("circle"), members, chosen, route);
-  fill("members", members.map((member, index) => {
-    const cells = [...chips([member]), member.address, `${(100 * ownedShare(members, index)).toFixed(1)}%`, member.keys.toLocaleString()];
-    const kind = `${member.id === chosen?.id ? "chosen" : ""} ${member.ready ? "" : "ailing"}`;
-    return element("tr", kind, ...cells.map((cell) => element("td", "", cell)));
-  }));
-  if (!chosen) return;
-  byId("ring-name").textContent = `ring ${chosen.ring}, ${chosen.copies} ${chosen.copies === 1 ? "copy" : "copies"} of each key`;
-  byId("node-title").textContent = `Node ${chosen.id.slice(0, 8)} at ${chosen.address}`;
-  describe("node", {
-    State: [`${chosen.state}; ${chosen.keys.toLocaleString()} keys; ${chosen.routing} routing`],
-    Warnings: chosen.warnings.map((warning) => element("span", "error", warning)),
-    Successors: chips(chosen.successors),
-    Predecessors: chips(chosen.predecessors),
-    Fingers: chips([...chosen.fingers, ...chosen.borrowed, ...chosen.near], "finger"),
-    Neighbours: chips(chosen.neighbours, "neighbour"),
-  });
+  const { own, ring, other } = state;
+  const isLocked = outage instanceof api.Locked;
+  [byId("token-form").hidden, byId("main").hidden] = [!isLocked, isLocked];
+  byId("main").classList.toggle("stale", outage !== undefined);
+  if (outage) return panels.showVerdict("bad", isLocked ? "Locked" : "Out of reach", isLocked ? "" : `${outage.message} The page shows what it last said.`);
+  if (!own || !ring) return;
+  const chosen = other?.id === choices.get("node") ? other : own;
+  const route = state.route instanceof Error ? undefined : state.route;
+  const group = route && isAtomic() ? panels.groupOf(route, ring.groups) : undefined;
+  draw(byId("circle"), ring, chosen, route && { ...route, replicas: group?.voters ?? route.replicas });
+  panels.showHealth(ring, own);
+  panels.showMembers(ring, chosen.id);
+  panels.showGroups(ring.groups);
+  panels.showNode(chosen);
+  panels.showRoute(state.route, group);
 }
 
-/** @type {(key: string, value: Data) => HTMLElement} */
-function valueRow(key, value) {
-  const text = typeof value === "string" ? value : `base64: ${value.base64}`;
-  const remove = element("button", "", "Remove");
-  // A row that is kept because it looks the same must be about the same value.
-  remove.dataset.about = JSON.stringify([key, value]);
-  remove.onclick = () => change(api.remove(key, value));
-  return element("li", "", element("span", "", text.length > CHARACTERS_SHOWN ? `${text.slice(0, CHARACTERS_SHOWN)}…` : text), remove);
-}
-
-/** @returns {Promise<void>} */
-async function refreshKey() {
-  const key = field("key").value;
-  const [route, values] = await Promise.allSettled([key ? api.lookup(key) : undefined, key ? api.values(key) : []]);
-  if (key !== field("key").value) return;
-  state.route = route.status === "fulfilled" ? route.value : undefined;
-  byId("key-details").hidden = !state.route;
-  if (values.status === "rejected") say("key-error", values.reason);
-  if (state.route) {
-    const found = values.status === "fulfilled" ? values.value : undefined;
-    describe("route", {
-      Id: [state.route.id.slice(0, 8)],
-      Route: chips(state.route.path, "hop").flatMap((chip, index) => (index > 0 ? ["→", chip] : [chip])),
-      Replicas: chips(state.route.replicas, "hop"),
-      Values: found ? [found.length > VALUES_SHOWN ? `the first ${VALUES_SHOWN} of ${found.length}` : String(found.length)] : [],
-    });
-    fill("values", (found ?? []).slice(0, VALUES_SHOWN).map((value) => valueRow(key, value)));
-  }
-  show();
-}
-
-/** @type {(write: Promise<void>) => Promise<void>} */
-async function change(write) {
-  await write.then(() => say("key-error"), (problem) => say("key-error", problem));
-  await refreshKey();
-}
-
-/** @returns {Promise<void>} */
-async function refreshNode() {
-  const wanted = state.wanted;
-  const chosen = await api.status(wanted).catch(() => api.status());
-  if (wanted === state.wanted) state.chosen = chosen;
+/**
+ * It is looked up again only if the key, the chosen node or the members have changed, or if it has failed.
+ * @returns {Promise<void>}
+ */
+async function refreshRoute() {
+  const question = () => {
+    const [key, ids] = [field("key").value, state.ring?.nodes.map((it) => it.id) ?? []];
+    // An atomic key goes by its {tag}.
+    const place = isAtomic() ? /^[^{]*\{([^}]+)\}/.exec(key)?.[1] ?? key : key;
+    return { place, from: ids.find((id) => id === choices.get("node")), ids, isSettled: state.ring?.settled };
+  };
+  const [{ place, from }, asked] = [question(), JSON.stringify(question())];
+  if (asked === state.routeOf && !(state.route instanceof Error)) return;
+  const route = place ? await api.lookup(place, from).catch((/** @type {Error} */ problem) => problem) : undefined;
+  if (asked !== JSON.stringify(question())) return;
+  [state.route, state.routeOf] = [route, asked];
   show();
 }
 
 /** @returns {Promise<void>} */
-async function refresh() {
-  let isLocked = false;
+async function refreshChosen() {
+  const id = choices.get("node");
+  const isOther = id && id !== state.own?.id && state.ring?.nodes.some((it) => it.id === id);
+  const other = isOther ? await api.statusOf(id).catch(() => undefined) : undefined;
+  if (id === choices.get("node")) state.other = other;
+  show();
+}
+
+/** @returns {Promise<void>} */
+async function survey() {
+  if (isSurveying) return;
+  isSurveying = true;
   try {
-    const ring = await api.ring();
-    state.members = ring.nodes;
-    Object.assign(byId("verdict"), ring.settled ? { className: "settled", textContent: "Settled" } : { className: "", textContent: "Not settled" });
-    say("reason", ring.reason);
-    await Promise.all([refreshNode(), refreshKey()]);
+    state.ring = await api.survey();
+    entries.ringAnswered(state.ring.rights);
+    show();
+    void Promise.all([refreshChosen(), refreshRoute()]);
   } catch (problem) {
-    isLocked = problem instanceof api.Locked;
-    Object.assign(byId("verdict"), { className: "", textContent: isLocked ? "Locked" : "Out of reach" });
-    say("reason", isLocked ? undefined : problem);
+    if (!outage) panels.showVerdict("bad", "Not known", /** @type {Error} */ (problem).message);
   }
-  byId("token-form").hidden = !isLocked;
-  /** @type {HTMLElement} */ (document.querySelector("main")).hidden = isLocked;
+  isSurveying = false;
+}
+
+/**
+ * A survey may wait for a silent member, so the node's own status tells whether that is in reach.
+ * @returns {Promise<void>}
+ */
+async function refresh() {
+  const answer = await api.ownStatus().catch((/** @type {Error} */ problem) => problem);
+  outage = answer instanceof Error ? answer : undefined;
+  if (answer instanceof api.Locked && api.hasToken()) {
+    say("token-news", new Error(answer.message.startsWith("this token") ? `The page needs more rights: ${answer.message}.` : "That is not one of this node's tokens."));
+  }
+  if (answer instanceof Error) return show();
+  state.own = answer;
+  void survey();
+}
+
+/** @type {(listsKeys: boolean, delay?: number) => void} */
+function showKey(listsKeys, delay = 0) {
+  const key = field("key").value;
+  choose("key", key.slice(0, 4096));
+  void entries.show({ key, isAtomic: isAtomic(), listsKeys }, delay);
+  [state.route, state.routeOf] = [undefined, undefined];
+  show();
+  setTimeout(() => key === field("key").value && refreshRoute(), delay);
 }
 
 document.addEventListener("click", (event) => {
-  const id = /** @type {HTMLElement} */ (event.target).dataset?.id;
+  const id = /** @type {Element} */ (event.target).closest(".chip, .node, .arc")?.getAttribute("data-id");
   if (!id) return;
-  state.wanted = id;
-  refreshNode().catch((problem) => say("reason", problem));
+  choose("node", id);
+  void Promise.all([refreshChosen(), refreshRoute()]);
 });
 
-let typing = 0;
-field("key").oninput = () => {
-  say("key-error");
-  clearTimeout(typing);
-  typing = setTimeout(refreshKey, TYPING_MS);
-};
-
-byId("insert-form").onsubmit = (event) => {
+field("key").oninput = () => showKey(false, TYPING_MS);
+field("key").onpaste = (event) => {
+  if (!/[\r\n]/.test(event.clipboardData?.getData("text").trim() ?? "")) return;
   event.preventDefault();
-  const value = field("value").value;
-  void change(api.insert(field("key").value, value).then(() => {
-    if (field("value").value === value) field("value").value = "";
-  }));
+  say("entries-news", new Error("A key of several lines cannot be typed here; use the chordal command."));
+};
+byId("list-keys").onclick = () => showKey(true);
+byId("space").onchange = () => {
+  choose("atomic", field("atomic").checked ? "1" : "");
+  showKey(false);
 };
 
 byId("token-form").onsubmit = (event) => {
   event.preventDefault();
-  api.useToken(field("token").value.trim().replace(/[^!-~]/g, "?"));
+  const token = field("token").value.trim();
+  if (!/^[!-~]+$/.test(token)) return say("token-news", new Error("A token is one word of printable ASCII."));
+  api.useToken(token);
   field("token").value = "";
+  say("token-news");
   void refresh();
 };
 
-/** Each refresh visits every member, so a large ring is asked less often, and a hidden page does not ask. */
+/** Each survey visits every member, so a large ring is asked less often, and a hidden page does not ask. */
 async function keepFresh() {
-  if (!document.hidden || state.members.length === 0) await refresh();
-  setTimeout(keepFresh, REFRESH_MS + 20 * state.members.length);
+  if (!document.hidden || !state.ring) await refresh();
+  setTimeout(keepFresh, REFRESH_MS + 20 * (state.ring?.nodes.length ?? 0));
 }
+
+field("key").value = choices.get("key") ?? "";
+field(isAtomic() ? "atomic" : "sets").checked = true;
+showKey(false);
 void keepFresh();

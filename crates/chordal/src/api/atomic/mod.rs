@@ -33,8 +33,8 @@ mod transaction;
 mod write;
 
 pub use self::election::Leader;
-pub use self::groups::Group;
 pub use self::keys::Atomic;
 pub use self::lock::Lock;
 pub use self::transaction::{Outcome, State, Transaction};
 pub use self::write::{Write, Written};
+pub use super::group::Group;

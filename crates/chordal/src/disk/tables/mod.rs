@@ -2,6 +2,7 @@
 
 mod common;
 mod guide;
+mod interruption;
 mod point_reads;
 mod rewrite;
 mod snapshot;

@@ -11,6 +11,7 @@ use lsm_tree::{AbstractTree, AnyTree, Cache, DescriptorTable, SequenceNumberCoun
 
 use super::common::{COMPRESSION, COUNT_ROW, LATEST, TABLES_FOLDER, describe, owned, remove_draft};
 use super::guide::GuideRoom;
+use super::interruption::Interruption;
 use super::snapshot::{Published, Snapshot};
 use super::strays;
 use crate::base::open_files::OpenFiles;
@@ -25,6 +26,7 @@ pub(in crate::disk) struct Tables {
     pub(super) published: Arc<Published>,
     pub(super) path: Arc<Path>,
     pub(super) guide_room: Arc<GuideRoom>,
+    pub interruption: Interruption,
     cache_bytes: usize,
 }
 
@@ -46,8 +48,10 @@ impl Tables {
 
     pub fn open(path: &Path, cache_bytes: usize) -> Fallible<Tables> {
         sync_folders(path)?;
-        let tree = open_tree(path, cache_bytes)?;
+        let interruption = Interruption::default();
+        let tree = open_tree(path, cache_bytes, &interruption)?;
         Ok(Tables {
+            interruption,
             published: Arc::new(Published::new(Snapshot::of(&tree))),
             tree: Arc::new(RwLock::new(tree)),
             path: path.into(),
@@ -172,7 +176,10 @@ impl Tables {
         let mut old_tree = None;
         self.published.replace(|| {
             change_files()?;
-            old_tree = Some(std::mem::replace(tree, open_tree(&self.path, self.cache_bytes)?));
+            old_tree = Some(std::mem::replace(
+                tree,
+                open_tree(&self.path, self.cache_bytes, &self.interruption)?,
+            ));
             Ok(Snapshot::of(tree))
         })
     }
@@ -214,7 +221,7 @@ fn sync_folders(path: &Path) -> Fallible {
     folders.iter().filter(|it| it.exists()).try_for_each(|it| sync_names(it)).map_err(of_io)
 }
 
-fn open_tree(path: &Path, cache_bytes: usize) -> Fallible<AnyTree> {
+fn open_tree(path: &Path, cache_bytes: usize, interruption: &Interruption) -> Fallible<AnyTree> {
     remove_draft(path);
     strays::move_out(&path.join(TABLES_FOLDER), &path.with_file_name("strays"))?;
     let [next, visible] = std::array::from_fn(|_| SequenceNumberCounter::default());
@@ -223,6 +230,7 @@ fn open_tree(path: &Path, cache_bytes: usize) -> Fallible<AnyTree> {
     // A whole filter would not fit a shard of the cache, on a machine with many cores.
     let config = lsm_tree::Config::new(path, next.clone(), visible)
         .use_cache(Arc::new(Cache::with_capacity_bytes(cache_bytes as u64)))
+        .with_compaction_filter_factory(Some(Arc::new(interruption.clone())))
         .use_descriptor_table(Some(Arc::new(files)))
         .data_block_compression_policy(CompressionPolicy::all(COMPRESSION))
         .filter_block_partitioning_policy(PinningPolicy::all(true))

@@ -4,14 +4,16 @@ mod groups;
 
 use std::time::Duration;
 
-use chordal_core::client::{Members, Operation, Outcome, Status};
+use chordal_core::client::{Activity, Members, Operation, Outcome, Status};
 use chordal_core::{IdArc, Peer, Roll, Visit};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::time::Instant;
 
+use super::slow_requests::slowest;
 use crate::Error;
 use crate::base::budget::Budget;
 use crate::base::call::{Call, Caller, call};
+use crate::base::hot_keys::hottest;
 use crate::base::tasks::Tasks;
 use crate::net::{self, Transport};
 
@@ -56,6 +58,13 @@ impl HealthCheck {
                 Operation::Groups(command) => {
                     health_check.groups(command, deadline).await.map(Outcome::Standings)
                 }
+                Operation::RollCall => {
+                    let (me, roll) = health_check.call_the_roll(deadline).await?;
+                    Ok(Outcome::Members(roll.members(&me, roll.judge().err())))
+                }
+                Operation::RingActivity => {
+                    health_check.activity(deadline).await.map(Outcome::Activity)
+                }
                 _ => health_check.members(deadline).await.map(Outcome::Members),
             }
         };
@@ -98,7 +107,7 @@ impl HealthCheck {
         Ok(arcs)
     }
 
-    async fn members(&self, deadline: Instant) -> Result<Members, Error> {
+    async fn members(&self, deadline: Instant) -> Result<Box<Members>, Error> {
         let own = status(&self.caller, deadline).await?;
         let (me, mut health_check) = (own.around.node.clone(), chordal_core::HealthCheck::new(own));
         loop {
@@ -112,6 +121,25 @@ impl HealthCheck {
                 Visit::Over(members) => return Ok(members),
             }
         }
+    }
+
+    async fn activity(&self, deadline: Instant) -> Result<Activity, Error> {
+        let (me, roll) = self.call_the_roll(deadline).await?;
+        let members = roll.members(&me, None);
+        let mut all = Activity { silent: members.silent, ..Activity::default() };
+        let peers = Vec::from_iter(members.members.into_iter().map(|it| it.peer));
+        let (me, deadline) = (&me, deadline.min(Instant::now() + STATUS_TIME));
+        let visits = stream::iter(peers).map(|peer| async move {
+            (call!(self.caller_for(me, &peer), Operation::OwnActivity, deadline => Activity), peer)
+        });
+        let mut visits = visits.buffered(self.visits_at_once);
+        while let Some((answer, peer)) = visits.next().await {
+            match answer {
+                Ok(Activity { hot, slow, .. }) => _ = (all.hot.extend(hot), all.slow.extend(slow)),
+                Err(_) => all.silent.push(peer),
+            }
+        }
+        Ok(Activity { hot: hottest(all.hot), slow: slowest(all.slow), ..all })
     }
 
     /// Follows the lists outward from this node.
