@@ -8,9 +8,9 @@ FROM debian:bookworm-slim
 COPY --from=build /source/target/release/chordal /usr/local/bin/chordal
 COPY --from=build --chown=4242:4242 /volume /var/lib/chordal
 USER 4242:4242
-ENV CHORDAL_LISTEN=0.0.0.0:4242
-ENV CHORDAL_REDIS=0.0.0.0:6380
-ENV CHORDAL_HTTP=0.0.0.0:8042
+ENV CHORDAL_LISTEN=*:4242
+ENV CHORDAL_REDIS=*:6380
+ENV CHORDAL_HTTP=*:8042
 ENV CHORDAL_DATA=/var/lib/chordal/data
 VOLUME /var/lib/chordal
 EXPOSE 4242 6380 8042

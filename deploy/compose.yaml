@@ -1,38 +1,50 @@
 # Three nodes on one machine. First, in this directory:
-#   chordal secret > ring-secret && openssl rand -hex 32 > token
+#   chordal secret ring-secret && openssl rand -hex 32 > token
 x-environment: &environment
   CHORDAL_JOIN: chordal-1:4242,chordal-2:4242,chordal-3:4242
+  CHORDAL_MIN_COPIES: 2
   CHORDAL_SECRET_FILE: /run/secrets/ring-secret
   CHORDAL_TOKEN_FILE: /run/secrets/token
 
 x-node: &node
-  build: { context: .., dockerfile: deploy/Dockerfile }
+  image: chordal
+  pull_policy: never
   restart: unless-stopped
-  secrets: [ring-secret, token]
-  healthcheck: { test: [CMD, chordal, status], interval: 10s }
+  depends_on: { secrets: { condition: service_completed_successfully } }
+  healthcheck: { test: [CMD, chordal, status, --ready], interval: 5s, start_period: 10m }
+  stop_grace_period: 30s
 
 services:
+  # Compose mounts a secret with its owner and mode, so this copies both for the nodes' user.
+  secrets:
+    image: chordal
+    build: { context: .., dockerfile: deploy/Dockerfile }
+    user: root
+    network_mode: none
+    entrypoint: [install, -o, "4242", -m, "0400", /run/secrets/ring-secret, /run/secrets/token, /copies/]
+    secrets: [ring-secret, token]
+    volumes: [secrets:/copies]
   chordal-1:
     <<: *node
     environment:
       <<: *environment
       CHORDAL_ADVERTISE: chordal-1:4242
-    volumes: [data-1:/var/lib/chordal]
+    volumes: [data-1:/var/lib/chordal, "secrets:/run/secrets:ro"]
     ports: ["127.0.0.1:6380:6380", "127.0.0.1:8042:8042"]
   chordal-2:
     <<: *node
     environment:
       <<: *environment
       CHORDAL_ADVERTISE: chordal-2:4242
-    volumes: [data-2:/var/lib/chordal]
+    volumes: [data-2:/var/lib/chordal, "secrets:/run/secrets:ro"]
   chordal-3:
     <<: *node
     environment:
       <<: *environment
       CHORDAL_ADVERTISE: chordal-3:4242
-    volumes: [data-3:/var/lib/chordal]
+    volumes: [data-3:/var/lib/chordal, "secrets:/run/secrets:ro"]
 
-volumes: { data-1: {}, data-2: {}, data-3: {} }
+volumes: { secrets: {}, data-1: {}, data-2: {}, data-3: {} }
 
 secrets:
   ring-secret: { file: ring-secret }

@@ -30,8 +30,8 @@ metadata: { name: chordal }
 spec:
   serviceName: chordal
   replicas: 3
-  podManagementPolicy: Parallel
-  minReadySeconds: 15
+  # Only this policy holds a rollout while some pod is down, and shrinks by one pod at a time.
+  podManagementPolicy: OrderedReady
   selector: { matchLabels: { app: chordal } }
   template:
     metadata: { labels: { app: chordal } }
@@ -39,8 +39,14 @@ spec:
       # They would set variables that start as ours do.
       enableServiceLinks: false
       automountServiceAccountToken: false
-      securityContext: { runAsNonRoot: true, fsGroup: 4242 }
+      # Otherwise every mount would open the node's private directory to the group.
+      securityContext: { runAsNonRoot: true, fsGroup: 4242, fsGroupChangePolicy: OnRootMismatch }
+      terminationGracePeriodSeconds: 630
       topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: topology.kubernetes.io/zone
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector: { matchLabels: { app: chordal } }
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
           whenUnsatisfiable: ScheduleAnyway
@@ -49,21 +55,32 @@ spec:
         - name: chordal
           image: chordal
           env:
-            - { name: POD, valueFrom: { fieldRef: { fieldPath: metadata.name } } }
-            - { name: CHORDAL_ADVERTISE, value: "$(POD).chordal:4242" }
+            # After a restart, a cache would keep the pod's name at its old address for a while.
+            - { name: POD_IP, valueFrom: { fieldRef: { fieldPath: status.podIP } } }
+            - { name: CHORDAL_ADVERTISE, value: "[$(POD_IP)]:4242" }
+            # Kubernetes 1.35 gives a pod this label of its node. Without it there are no zones.
+            - name: CHORDAL_ZONE
+              valueFrom: { fieldRef: { fieldPath: "metadata.labels['topology.kubernetes.io/zone']" } }
             - { name: CHORDAL_JOIN, value: "chordal-0.chordal:4242,chordal-1.chordal:4242,chordal-2.chordal:4242" }
+            - { name: CHORDAL_MIN_COPIES, value: "2" }
             - { name: CHORDAL_SECRET_FILE, value: /run/secrets/ring-secret }
             - { name: CHORDAL_TOKEN_FILE, value: /run/secrets/token }
             - { name: CHORDAL_LOG_JSON, value: "true" }
-          ports: [{ name: http, containerPort: 8042 }]
-          # A large store takes a while to open.
-          startupProbe: { httpGet: { path: /healthz, port: http }, failureThreshold: 60 }
-          livenessProbe: { httpGet: { path: /healthz, port: http }, timeoutSeconds: 5 }
-          readinessProbe: { httpGet: { path: /readyz, port: http }, timeoutSeconds: 5 }
+          ports: [{ name: redis, containerPort: 6380 }, { name: http, containerPort: 8042 }]
+          # The memory is for the default --row-cache, with room for large values on their way.
+          resources:
+            requests: { cpu: 250m, memory: 512Mi }
+            limits: { memory: 2Gi }
+          # These ask the node's own port, and so hold with TLS on the fronts too. A large store takes a while to open.
+          startupProbe: { exec: { command: [chordal, status] }, periodSeconds: 1, timeoutSeconds: 5, failureThreshold: 600 }
+          livenessProbe: { exec: { command: [chordal, status] }, timeoutSeconds: 10, failureThreshold: 6 }
+          readinessProbe: { exec: { command: [chordal, status, --ready] }, periodSeconds: 3, timeoutSeconds: 5 }
+          # The node serves on until load balancers have let go of it, and the others can do without it.
+          lifecycle: { preStop: { exec: { command: [sh, -c, "sleep 5 && chordal wait --timeout 10m"] } } }
           volumeMounts:
             - { name: data, mountPath: /var/lib/chordal }
             - { name: secrets, mountPath: /run/secrets, readOnly: true }
-      volumes: [{ name: secrets, secret: { secretName: chordal } }]
+      volumes: [{ name: secrets, secret: { secretName: chordal, defaultMode: 0440 } }]
   volumeClaimTemplates:
     - metadata: { name: data }
       spec: { accessModes: [ReadWriteOnce], resources: { requests: { storage: 10Gi } } }

@@ -13,9 +13,10 @@ dashboard=$PWD/crates/chordal-server/src/http/dashboard
 outside=$PWD/crates/chordal-cli/tests/outside
 npm ci --silent --prefix "$outside"
 "$outside/node_modules/.bin/oxlint" --deny-warnings "$dashboard"/*.js "$outside"/*.js
-"$outside/node_modules/.bin/tsc" --noEmit --allowJs --checkJs --strict --target es2023 --module preserve "$dashboard"/*.js
+"$outside/node_modules/.bin/tsc" --noEmit --allowJs --checkJs --strict --target es2024 --module preserve "$dashboard"/*.js
 ruff check --no-cache "$outside"/*.py compare scripts
 ruff format --no-cache --check compare scripts
-mypy --cache-dir target/mypy --strict compare/*.py scripts/*.py
+mypy --cache-dir target/mypy --strict compare/*.py scripts/*.py scripts/deployment/*.py
+promtool test rules deploy/alerts.test.yaml
 
 cargo test --locked --test outside
