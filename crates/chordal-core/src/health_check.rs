@@ -243,8 +243,9 @@ fn lag(status: &Status, order: &[&Peer], index: usize) -> Option<&'static str> {
     let others = || order[index + 1..].iter().chain(&order[..index]).copied();
     let is_right = |List { peers, whole }: &List, truth: &mut dyn Iterator<Item = &Peer>| {
         let truth = Vec::from_iter(truth.take(peers.len()));
-        // Beyond a node without a zone, zones may not have been passed on.
-        let zoned = truth.iter().take_while(|it| it.zone.is_some()).count() + 1;
+        // A node without a zone may know none, and pass none on.
+        let line = [&around.node].into_iter().chain(truth.iter().copied());
+        let zoned = line.take_while(|it| it.zone.is_some()).count();
         peers.iter().eq(truth.iter().copied())
             && peers.iter().zip(truth).take(zoned).all(|(it, truth)| it.zone == truth.zone)
             && (*whole || !peers.is_empty())

@@ -140,7 +140,8 @@ impl ServerBuilder {
     }
 
     fn read_token(&self) -> Result<Option<Tokens>, Error> {
-        self.token_file.as_deref().map(Tokens::read).transpose().map_err(error)
+        let tokens = self.token_file.as_deref().map(Tokens::read).transpose().map_err(error)?;
+        Ok(tokens.inspect(|it| tracing::info!("the tokens are {}", it.tally())))
     }
 
     fn read_certificate(&self) -> Result<Option<TlsAcceptor>, Error> {

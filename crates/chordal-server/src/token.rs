@@ -71,6 +71,14 @@ impl Tokens {
         Ok(Tokens(tokens))
     }
 
+    /// Such as "2 full, 1 read-only, 0 metrics-only".
+    pub fn tally(&self) -> String {
+        let count = |rights| self.0.iter().filter(|it| it.1 == rights).count();
+        [Rights::Full, Rights::Read, Rights::Metrics]
+            .map(|it| format!("{} {}", count(it), it.name()))
+            .join(", ")
+    }
+
     pub fn grant(&self, given: &[u8]) -> Option<Grant> {
         let padded = Token::padded(given)?;
         let rights = self.0.iter().filter(|(token, _)| token.0[..].ct_eq(&padded.0[..]).into());
@@ -104,12 +112,18 @@ fn parse_line(line: &str) -> Result<Option<(Token, Rights)>> {
     let rights = Vec::from_iter(words.iter().map(|word| Rights::named(word)));
     let (token, rights) = match (&words[..], &rights[..]) {
         ([], _) => return Ok(None),
-        // With another separator, the whole line would be a token that allows everything.
-        ([token], [None]) if !token.to_ascii_lowercase().contains("-only") => (token, Rights::Full),
+        ([token], [None]) if !is_stray(token) => (token, Rights::Full),
         ([token, _], [None, Some(rights)]) | ([_, token], [Some(rights), None]) => (token, *rights),
         _ => bail!("a token is one word, and may be followed by full, read-only or metrics-only"),
     };
     Ok(Some((Token::of(token)?, rights)))
+}
+
+/// A rule under a title, or rights that are misspelt or follow another separator. It would be a token that allows everything.
+fn is_stray(word: &str) -> bool {
+    let letters = word.to_ascii_lowercase().replace(|it: char| !it.is_ascii_alphanumeric(), "");
+    ["", "read", "metrics"].contains(&&*letters)
+        || ["readonly", "metricsonly"].iter().any(|it| letters.contains(it))
 }
 
 #[cfg(test)]
@@ -147,6 +161,8 @@ mod tests {
         for text in [
             "a\nsesame readonly",
             "sesame\nread-only",
+            "sesame\nreadonly",
+            "sesame\n---",
             "sesame\nsesame read-only",
             "a\nsesame,read-only",
         ] {

@@ -174,3 +174,32 @@ fn under_writes_it_has_all_that_came_before_it_and_each_small_key_as_of_one_mome
         result.unwrap();
     });
 }
+
+#[test]
+fn keys_that_expire_at_the_end_of_time_come_back_and_replaced_scripts_do_not() {
+    let ring = Fronted::settled(1);
+    let (mut client, file) = (ring.redis(0, 2), ring.nodes.path("ring.backup"));
+    send::<()>(&mut client, "SET far v PXAT 253402300799000");
+    send::<()>(&mut client, "SET farther v EX 1000000000000");
+    send::<()>(&mut ring.redis(0, 0), "SET far v EXAT 253402300000");
+    ring.nodes.run(0, &["backup", file.to_str().unwrap()]);
+    let digest: String = try_send(&mut client, &["SCRIPT", "LOAD", "return 7"]).unwrap();
+    assert_eq!(ring.nodes.json(0, &["restore", file.to_str().unwrap(), "--replace"])["keys"], 3);
+    assert!(send::<i64>(&mut client, "TTL farther") > 7000 * 365 * 86_400);
+    assert!(try_send::<i64>(&mut client, &["EVALSHA", &digest, "0"]).is_err());
+}
+
+#[test]
+fn what_is_left_of_a_ring_is_not_taken_for_the_whole() {
+    let mut ring = Cluster::with_atomic_keys(3);
+    let path = ring.path("ring.backup");
+    let file = path.to_str().unwrap();
+    ring.run(0, &["backup", file]);
+    ring.run(0, &["set", "later", "v"]);
+    ring.wait();
+    (1..3).for_each(|node| ring.kill(node));
+    eventually("both are missing", || ring.json(0, &["ring"])["missing"].get(1).map(drop));
+    assert_fails(ring.attempt(0, &["backup", file], b""), "cut off");
+    assert_fails(ring.attempt(0, &["restore", file, "--replace"], b""), "nothing was changed");
+    assert_eq!(ring.run(0, &["keys"]), "later\n");
+}

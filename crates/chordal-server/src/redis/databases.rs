@@ -4,11 +4,12 @@
 use bytes::Bytes;
 use chordal::Handle;
 use chordal::serving::{CURSOR_BITS, MAX_BATCH, ask, job_for};
-use chordal_commands::number;
 use chordal_commands::redis::reply::{Answer, OK, Reply, count, optional, syntax_error, values};
 use chordal_commands::transaction::DATABASE;
+use chordal_commands::{SCRIPTS, number};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
+use super::notices::Notice;
 use super::room::Room;
 
 const PAGE_KEYS: &[u8] = b"1024";
@@ -55,6 +56,9 @@ pub async fn flush(ring: &Handle, database: u8) -> Answer<()> {
         let jobs = Vec::from_iter(together.map(|keys| job_for(database, "del", keys)));
         let deletes = stream::iter(jobs).map(|job| ask(ring, job)).buffer_unordered(MAX_BATCH);
         deletes.try_for_each(async |_| Ok::<_, Reply>(())).await?;
+    }
+    if database == SCRIPTS {
+        Notice::ForgetScripts.send(ring).await?;
     }
     Ok(())
 }

@@ -11,10 +11,9 @@ use chordal_commands::redis::reply::{
     Answer, OK, Reply, bulk, count, error, unknown_subcommand, wrong_arity,
 };
 use chordal_commands::redis::{Command, digest};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::databases;
-use super::notices::Notice;
 use crate::locks::lock;
 
 const MAX_CACHED_BYTES: usize = 32 << 20;
@@ -29,6 +28,8 @@ pub struct Scripts(Mutex<Cache>);
 #[derive(Default)]
 struct Cache {
     texts: HashMap<Vec<u8>, Bytes>,
+    /// Those that only a reader has sent, and so the ring may lack.
+    unshared: HashSet<Vec<u8>>,
     bytes: usize,
 }
 
@@ -42,7 +43,9 @@ impl Scripts {
     ) -> Option<&'static Command> {
         let (Some(rest), [name, script, ..]) = (command.name.strip_prefix("evalsha"), &mut *words)
         else {
-            return self.text(digest(words.get(1)?).as_bytes()).map(|_| command);
+            let (name, cache) = (digest(words.get(1)?).into_bytes(), lock(&self.0));
+            let is_shared = cache.texts.contains_key(&name) && !cache.unshared.contains(&name);
+            return is_shared.then_some(command);
         };
         let plain = Command::named(if rest.is_empty() { b"eval" } else { b"eval_ro" })?;
         (*script, *name) = (self.text(script)?, plain.name.into());
@@ -66,7 +69,7 @@ impl Scripts {
             && name.len() == DIGEST_BYTES
             && let Some(text) = ask(ring, job_for(SCRIPTS, "get", &[&name])).await?.pop()
         {
-            self.cache(name, &text);
+            self.cache(name, &text, true);
         }
         Ok(self.resolve(command, words).unwrap_or(command))
     }
@@ -97,8 +100,7 @@ impl Scripts {
             (b"flush", _) => {
                 databases::check_flush(args)
                     .map_err(|_| error("SCRIPT FLUSH only support SYNC|ASYNC option"))?;
-                databases::flush(ring, SCRIPTS).await?;
-                Notice::ForgetScripts.send(ring).await.map(|_| OK)?
+                databases::flush(ring, SCRIPTS).await.map(|()| OK)?
             }
             (b"kill", []) => Reply::Error("NOTBUSY No scripts in execution right now.".into()),
             (b"load" | b"exists" | b"kill", _) => {
@@ -128,7 +130,7 @@ impl Scripts {
         if let Some(ring) = ring {
             ask(ring, job_for(SCRIPTS, "keep", &args)).await?;
         }
-        self.cache(name.clone().into(), text);
+        self.cache(name.clone().into(), text, ring.is_some());
         Ok(name)
     }
 
@@ -137,11 +139,18 @@ impl Scripts {
         lock(&self.0).texts.get(&name.to_ascii_lowercase()).cloned()
     }
 
-    fn cache(&self, name: Vec<u8>, text: &[u8]) {
+    fn cache(&self, name: Vec<u8>, text: &[u8], is_shared: bool) {
         let mut cache = lock(&self.0);
+        if is_shared {
+            cache.unshared.remove(&name);
+        }
+        if cache.texts.contains_key(&name) {
+            return;
+        }
         if cache.bytes > MAX_CACHED_BYTES {
             *cache = Cache::default();
         }
+        cache.unshared.extend((!is_shared).then(|| name.clone()));
         cache.bytes += OVERHEAD_BYTES + text.len();
         cache.texts.insert(name, Bytes::copy_from_slice(text));
     }

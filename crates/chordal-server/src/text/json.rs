@@ -73,9 +73,10 @@ fn missing(missing: &[Missing]) -> Value {
     missing.iter().map(shown).collect()
 }
 
-/// In RFC 3339.
+/// In RFC 3339. A time after 9999-12-30T22:00Z becomes that, the last that is in the year 9999 in every zone.
 pub fn time(time: SystemTime) -> String {
-    humantime::format_rfc3339_millis(time).to_string()
+    let last = SystemTime::UNIX_EPOCH + std::time::Duration::from_secs(253_402_207_200);
+    humantime::format_rfc3339_millis(time.min(last)).to_string()
 }
 
 pub fn hot_keys(activity: &Activity) -> Value {

@@ -8,7 +8,7 @@ use chordal_ring::{Broken, Id, invariant};
 use self::coverage::Coverage;
 use self::subscribers::Subscribers;
 use crate::data_messages::Standing;
-use crate::model::placement::{Placement, SetId};
+use crate::model::placement::{Placement, Segment, SetId};
 use crate::protocol::env::Env;
 use crate::protocol::outbox::Outbox;
 use crate::rows::{Merged, Rows};
@@ -17,6 +17,8 @@ use crate::{Disk, Fallible, Record};
 pub(crate) struct Replica {
     /// What it should keep, by the ring's lists.
     pub placement: Placement,
+    /// Where to send those who ask it for what it does not keep.
+    pub signposts: Vec<Segment>,
     /// What it has.
     pub rows: Rows,
     /// Which of that is complete.
@@ -31,6 +33,7 @@ impl Replica {
         coverage.save_changes(&mut rows.disk);
         Ok(Replica {
             placement: Placement::Unsure,
+            signposts: Vec::new(),
             rows,
             coverage,
             subscribers: Subscribers::default(),

@@ -310,6 +310,8 @@ impl Store {
             None if has_left => Placement::Departed,
             None => Placement::Unsure,
         };
+        let signposts = around.map(|around| Placement::signposts(around, self.env.config.copies));
+        self.replica.signposts = signposts.unwrap_or_default();
         if placement != self.replica.placement {
             self.rebalance(random, placement);
         }

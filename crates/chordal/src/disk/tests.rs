@@ -205,3 +205,16 @@ fn guides_find_keys_that_begin_alike_and_keep_within_their_room() {
         }
     }
 }
+
+#[test]
+fn a_merge_that_is_interrupted_leaves_every_row() {
+    let directory = tempfile::tempdir().unwrap();
+    let tables = Tables::open(directory.path(), 1 << 20).unwrap();
+    for batch in 1..=3 {
+        tables.add(batch, [(&[batch as u8][..], Some(&b"value"[..]))].into_iter()).unwrap();
+    }
+    tables.interruption.raise();
+    assert!(tables.merge(true, 1 << 20, u64::MAX).is_err());
+    drop(tables);
+    assert_eq!(all_rows(&Tables::open(directory.path(), 1 << 20).unwrap()).len(), 3);
+}

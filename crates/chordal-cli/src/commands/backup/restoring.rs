@@ -78,6 +78,12 @@ fn verify(file: &mut File) -> Result<(Header, Summary)> {
 async fn check_ring(ring: &Handle, may_replace: bool, stages: &[String; 2]) -> Result<bool> {
     let survey = ring.survey().await?;
     ensure!(survey.copies.is_some(), "the node runs release 0.1.0; give --node another");
+    let serves =
+        |it: &chordal::atomic::Group| it.has_majority && it.space == survey.groups[0].space;
+    ensure!(
+        survey.copies != Some(0) && survey.groups.iter().all(serves),
+        "part of the ring cannot be written, so nothing was changed; `chordal ring` says what to do"
+    );
     match ring.get_at_most(MARK, 1).await?.pop() {
         _ if may_replace => return Ok(true),
         Some(mark) if stages.iter().any(|it| *it == mark) => return Ok(stages[0] == mark),

@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use chordal::{Entry, Handle, Id};
+use chordal::{Entry, Handle, Id, Ring};
 use chordal_commands::Kind;
 use chordal_server::text::json::{self, Line};
 use futures_util::TryStreamExt;
@@ -13,7 +13,7 @@ use serde_json::json;
 use super::file::{MARK, Section, Summary, Writer};
 use crate::args::Backup;
 use crate::commands::transfer::{self, Found, MAX_ITEMS, Part};
-use crate::output::{count, print, printable, progress};
+use crate::output::{count, note, print, printable, progress};
 use crate::process::interruption;
 
 /// Keys come in the order of their ids, so the top bits of an id tell how far the sets have got.
@@ -54,6 +54,7 @@ async fn read_all(ring: &Handle, file: &mut Writer) -> Result<Option<u64>> {
         survey.copies.is_some(),
         "the node runs release 0.1.0, and may not see every database; give --node another, or use `chordal export`"
     );
+    check_sides(&survey)?;
     let has_atomic_keys = !survey.groups.is_empty();
     read_sets(ring, file, &progress(Some(1 << PROGRESS_BITS))).await?;
     if !has_atomic_keys {
@@ -75,6 +76,24 @@ async fn read_all(ring: &Handle, file: &mut Writer) -> Result<Option<u64>> {
         }
     }
     Ok(ring.atomic().groups().await?.iter().map(|it| it.revision).max())
+}
+
+/// Nodes that are missing may be a ring of their own, and have taken writes.
+fn check_sides(ring: &Ring) -> Result<()> {
+    let (missing, here) = (count(ring.missing.len() as u64, "node"), ring.members.len());
+    ensure!(
+        ring.missing.len() < here,
+        "this node may be cut off from the rest: its ring has {here} and lacks {missing}; give --node another, or `chordal dismiss` those that are down"
+    );
+    if !ring.missing.is_empty() {
+        note(&format!("warning: the ring lacks {missing}; what only those have is left out"));
+    }
+    if ring.groups.iter().any(|it| it.space != ring.groups[0].space) {
+        note(
+            "warning: the ring was founded twice, and this has only the atomic keys of this node's space",
+        );
+    }
+    Ok(())
 }
 
 /// Each value has a lifetime of its own, so a part is some values in a row that have the same.

@@ -117,7 +117,7 @@ function labels(wanted, rest, kindOf) {
  * @param {Route | undefined} route
  */
 export function draw(svg, { nodes: members, silent, missing }, chosen, route) {
-  const zones = [...new Set(members.flatMap((it) => it.zone ?? []))].sort();
+  const zones = [...new Set([...members, ...silent, ...missing].flatMap((it) => it.zone ?? []))].sort();
   /** @type {(peer: Peer & Partial<Member>) => string} */
   const kindOf = (peer) => {
     const kinds = {
