@@ -21,7 +21,7 @@ services:
     build: { context: .., dockerfile: deploy/Dockerfile }
     user: root
     network_mode: none
-    entrypoint: [install, -o, "4242", -m, "0400", /run/secrets/ring-secret, /run/secrets/token, /copies/]
+    entrypoint: [sh, -c, "cp /run/secrets/* /copies/ && chown 4242 /copies/* && chmod 0400 /copies/*"]
     secrets: [ring-secret, token]
     volumes: [secrets:/copies]
   chordal-1:

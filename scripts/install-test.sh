@@ -24,7 +24,7 @@ quick_start() {
   ring=
 }
 
-cargo package --locked --no-verify --target-dir "$work/packaged" --workspace --exclude chordal-fuzz
+cargo package --locked --no-verify --target-dir "$work/packaged" --workspace --exclude chordal-fuzz --exclude koorde
 cd "$work"
 cargo install --locked --git "file://$checkout" --root from-git chordal-cli
 quick_start "$work/from-git"
@@ -37,7 +37,7 @@ for package in packaged/package/*.crate; do
   directory=$(basename "$package" .crate)
   mv "$directory" "${directory%-*}"
 done
-for name in chordal chordal-{core,ring,server,sim,store}; do
+for name in chordal chordal-{atomic,commands,core,ring,server,sim,store}; do
   echo "$name.path = '$name'" >>.cargo/config.toml
 done
 cargo install --path chordal-cli --root from-packages

@@ -91,7 +91,7 @@ def on_kubernetes(work: Path, tools: Path, old: Path) -> None:
         say(f"{name}: {load.report()}")
     say(load.finish())
 
-    kubectl("delete", "statefulset,pvc", "--all", "--wait=false")
+    kubectl("delete", "statefulset,pvc", "--all", "--wait=false", "--cascade=orphan")
     kubectl("delete", "pods", "--all", "--grace-period=5")
     eventually("all has gone", lambda: not get("pods,pvc")["items"])
     kubectl("apply", "-f", "-", stdin=present)
