@@ -220,6 +220,18 @@ impl Key {
 }
 
 #[derive(Args)]
+pub struct Watch {
+    /// The key
+    #[arg(allow_negative_numbers = true, required_unless_present = "prefix")]
+    pub key: Option<OsString>,
+    /// Watch every key that starts with this
+    #[arg(long, conflicts_with = "key")]
+    pub prefix: Option<OsString>,
+    #[command(flatten)]
+    pub client: Client,
+}
+
+#[derive(Args)]
 pub struct Values {
     #[command(flatten)]
     pub key: Key,

@@ -62,6 +62,39 @@ pub enum Operation {
     Order(Order),
     /// Have every member [hear](crate::Output::Heard) this, at most once. It is answered with [`Outcome::Answers`].
     Broadcast(Bytes),
+    /// Have one member do something. Getting it there is a driver's job.
+    Errand(Box<Errand>),
+    /// Wait until the members may have changed since this [`Outcome::Generation`].
+    AwaitMembers(u64),
+}
+
+/// Something for one member to do.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Errand {
+    /// It is for the owner of this id.
+    pub target: Id,
+    /// It comes from another node, and is to go no further.
+    pub is_passed_on: bool,
+    /// Absent if it is of a kind that a later release has.
+    pub task: Option<Task>,
+}
+
+/// What an [`Errand`] is.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Task {
+    /// It is answered with [`Outcome::Answers`], which has one.
+    Ask(Ask),
+    /// Wait for changes to the node's own copies of the keys that start with the watch's.
+    WatchPrefix(Watch),
+}
+
+/// A request for the handler of a node's program.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Ask {
+    /// The key that it is about.
+    pub key: Bytes,
+    /// What it says.
+    pub payload: Bytes,
 }
 
 /// What an operator asks about a ring's atomic keys.
@@ -139,6 +172,8 @@ pub enum Outcome {
     Standings(Vec<Standing>),
     /// What those who have heard a broadcast in time have said, in no order.
     Answers(Vec<Bytes>),
+    /// A number that changes whenever the members may have.
+    Generation(u64),
     /// It is done, and there is no more to say.
     Done,
 }
@@ -185,6 +220,8 @@ pub struct Status {
     pub atomic: Option<chordal_atomic::Status>,
     /// All that it knows of in its ring, in id order.
     pub missing: Vec<Missing>,
+    /// What its program tells the others of itself.
+    pub member_data: Bytes,
 }
 
 /// A member that has gone without leaving.
@@ -269,6 +306,8 @@ pub struct Member {
     pub ready: bool,
     /// What is wrong with it, and will not pass by itself.
     pub trouble: Option<String>,
+    /// As [`Status::member_data`].
+    pub data: Bytes,
 }
 
 impl Operation {
@@ -284,6 +323,7 @@ impl Operation {
     pub fn is_write(&self) -> bool {
         match self {
             Self::Jobs(_) => !self.is_read(),
+            Self::Errand(_) => !self.is_watch(),
             _ => matches!(
                 self,
                 Self::Change(_) | Self::Renew(_) | Self::Batch(Operations::Changes(_))
@@ -294,6 +334,7 @@ impl Operation {
     /// Whether it changes nothing, so that it may be put to another node if one fails.
     pub fn is_question(&self) -> bool {
         self.is_read()
+            || matches!(self, Self::Errand(_) | Self::AwaitMembers(_) if self.is_watch())
             || matches!(self, Self::Watch(_) | Self::Lookup(_) | Self::Status | Self::HealthCheck)
             || matches!(
                 self,
@@ -317,7 +358,8 @@ impl Operation {
     pub fn is_watch(&self) -> bool {
         match self {
             Self::Jobs(jobs) => matches!(&jobs[..], [job] if job.wait_ms > 0),
-            _ => matches!(self, Self::Watch(_)),
+            Self::Errand(errand) => matches!(errand.task, Some(Task::WatchPrefix(_))),
+            _ => matches!(self, Self::Watch(_) | Self::AwaitMembers(_)),
         }
     }
 
@@ -336,6 +378,9 @@ impl Operation {
             Self::Batch(operations) => operations.size(),
             Self::Watch(watch) => watch.key.len(),
             Self::Broadcast(payload) => payload.len(),
+            Self::Errand(errand) if let Some(Task::Ask(ask)) = &errand.task => {
+                ask.key.len() + ask.payload.len()
+            }
             Self::Jobs(jobs) => jobs.iter().map(|job| job.program.len()).sum(),
             _ => 0,
         }

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
+use chordal_ring::custom::CustomRouting;
 use chordal_ring::{CachePolicy, Id, Network, Part, Routing, Timing, ZONE_REACH};
 
 /// With fewer, a group of atomic keys would stop at any one failure.
@@ -20,6 +22,8 @@ pub struct Config {
     pub address: Arc<str>,
     /// The zone that it may fail together with.
     pub zone: Option<Arc<str>>,
+    /// What its program tells the others of itself.
+    pub member_data: Bytes,
     /// The node's id. Without one it takes the id on its disk, or else a balanced one.
     pub id: Option<Id>,
     /// Whether to take the SHA-1 of its address in place of a balanced id.
@@ -46,6 +50,8 @@ pub struct Config {
     pub knows_atomic_keys: bool,
     /// How it finds owners.
     pub routing: Routing,
+    /// In place of that.
+    pub custom_routing: Option<CustomRouting>,
     /// Parts to add to those of the routing.
     pub extra_parts: Vec<Part>,
     /// How fit it is to be a super node. The highest in a cell is chosen.
@@ -70,6 +76,7 @@ impl Config {
         Config {
             address: address.into(),
             zone: None,
+            member_data: Bytes::new(),
             id: None,
             hashes_address: false,
             seeds: Vec::new(),
@@ -83,6 +90,7 @@ impl Config {
             stores: true,
             knows_atomic_keys: true,
             routing: Routing::default(),
+            custom_routing: None,
             extra_parts: Vec::new(),
             capacity: 0,
             cache: CachePolicy::default(),
@@ -108,13 +116,15 @@ impl Config {
         self.successors.unwrap_or_else(usual).max(needed)
     }
 
-    pub(crate) fn for_ring(&self) -> chordal_ring::Config {
+    /// Those of its settings that Chord itself has.
+    pub fn for_ring(&self) -> chordal_ring::Config {
         chordal_ring::Config {
             seeds: self.seeds.clone(),
             bits: self.bits,
             list_length: self.list_length(),
             copies: self.copies,
             routing: self.routing,
+            custom_routing: self.custom_routing.clone(),
             extra_parts: self.extra_parts.clone(),
             capacity: self.capacity,
             cache: self.cache,

@@ -131,6 +131,7 @@ impl Roll {
             keys: status.store.keys,
             ready: status.is_ready(),
             trouble: trouble(status),
+            data: status.member_data.clone(),
         });
         let mut missing = self.status_of(start).map(|it| it.missing.clone()).unwrap_or_default();
         missing.retain(|gone| self.statuses().all(|it| it.around.node.id != gone.peer.id));

@@ -204,6 +204,12 @@ impl<P> Chord<P> {
         self.membership.first_seed_is_own(&self.env);
     }
 
+    /// Starts again with an empty routing table, as on joining.
+    pub fn clear_table(&mut self, random: &mut Rng) {
+        self.lookups.ring_changed(&self.env, random, None);
+        self.lookups.ring_changed(&self.env, random, self.membership.around());
+    }
+
     /// Leaves the lists and tables as they are from now on, to show how lookups fare without upkeep.
     pub fn suspend_upkeep(&mut self) {
         self.env.is_upkeep_suspended = true;
@@ -236,7 +242,7 @@ impl<P> Chord<P> {
 
     /// Its routing table and cache.
     pub fn routing(&self) -> RoutingStatus {
-        let routing = self.env.config.routing.name().into();
+        let routing = self.env.config.routing_name().into();
         let status = self.neighbourhood().map(|around| self.lookups.status(&self.env, around));
         status.unwrap_or(RoutingStatus { routing, ..RoutingStatus::default() })
     }

@@ -60,5 +60,5 @@ pub use protocol::config::{CachePolicy, Config, Part, Routing};
 pub use protocol::outbox::{Destination, Event, Output};
 pub use protocol::status::{RoutingStatus, TableEntry, TableKind};
 pub use protocol::timing::{Network, Timing};
-pub use protocol::{Message, membership_messages, routing_messages};
+pub use protocol::{Message, custom, membership_messages, routing_messages};
 pub use routing::Query;

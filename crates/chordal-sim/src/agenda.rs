@@ -51,6 +51,7 @@ impl<T> Agenda<T> {
     /// The next item, unless it comes after `limit`.
     pub fn next(&mut self, limit: Time) -> Option<(Time, T)> {
         if self.order.is_empty() {
+            self.present.clear();
             (self.slice, self.present) =
                 self.later.first_entry().filter(|it| *it.key() <= slice_of(limit))?.remove_entry();
             let times = self.present.iter().map(|(at, _)| *at);

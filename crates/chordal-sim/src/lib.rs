@@ -1,43 +1,53 @@
-//! A deterministic simulator for Chordal: the daemon's own protocol core, under a virtual clock,
-//! network and disk. One seed always gives the same run.
+//! A deterministic simulator for Chordal: the daemon's own protocol, under a virtual clock,
+//! network and disk. One seed always gives the same run, and nodes know only what messages told them.
 //!
-//! Simulated nodes know only what messages told them. The truth is for the [`oracle`] alone.
-//!
-//! Each module uses only those after it: `experiment` and `faults`, `oracle` and `client`, `sim`, then
-//! `host`, `network`, `agenda` and `topology`.
-//!
-//! This crate is internal to Chordal, and may change in any release.
+//! A [`Setup`] is one run of an experiment, and a [`Study`] is many, with their tables and plots. Give a setup
+//! a [`CustomRouting`] to try a routing of your own: the repository's `examples/koorde` does.
 //!
 //! ```
-//! use chordal_sim::{Sim, oracle};
+//! use chordal_sim::{Routing, Setup, Study, Topology};
 //!
-//! let mut sim = Sim::new(1);
-//! let founder = sim.start(|_| {});
-//! let joiner = sim.join(founder, |_| {});
-//! oracle::settle(&mut sim)?;
-//!
-//! sim.client(founder).insert("fruit", "apple")?;
-//! sim.crash(founder);
-//! oracle::settle(&mut sim)?;
-//! assert_eq!(sim.client(joiner).get("fruit")?, ["apple"]);
-//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! let world = std::sync::Arc::new(Topology::synthetic());
+//! let setups = [Routing::Classic, Routing::Fast].map(|it| Setup::new(world.clone(), 100, it));
+//! let study = Study::run("Two routings", setups.into(), 1..4, &|_| {})?;
+//! println!("{}", study.table());
+//! # assert!(study.runs().all(|(_, runs)| runs.len() == 3 && runs[0].correct == 400));
+//! # Ok::<(), chordal_sim::ExperimentError>(())
 //! ```
+//!
+//! The items on these pages keep working in later releases, though a seed may then give another run.
+//! Hidden ones are for Chordal's own tests, and may change.
 
+// Each module uses only those after it: `study`, `experiment` and `faults`, `oracle` and `client`, `sim`,
+// then `host`, `network`, `agenda` and `topology`.
 mod agenda;
 mod client;
 mod cold_storage;
-pub mod experiment;
+mod experiment;
+#[doc(hidden)]
 pub mod faults;
 mod health_check;
 mod host;
 mod network;
+#[doc(hidden)]
 pub mod oracle;
 mod sim;
+mod study;
 mod topology;
 
-pub use chordal_core::Part;
-pub use client::{Client, Failed};
-pub use host::{DiskState, HostId};
-pub use network::{Network, Traffic};
-pub use sim::Sim;
+pub use chordal_core::{CachePolicy, Id, Part, Routing};
+pub use chordal_ring::custom::CustomRouting;
+pub use experiment::{
+    Churn, Experiment, ExperimentError, LookupRow, Measures, Progress, Sessions, SessionsError,
+    Setup, Turnover,
+};
+pub use study::Study;
 pub use topology::{Reading, Topology, TopologyError, Unit};
+#[doc(hidden)]
+pub use {
+    client::{Client, Failed},
+    experiment::{Trace, trace},
+    host::{DiskState, HostId},
+    network::{Network, Traffic},
+    sim::Sim,
+};

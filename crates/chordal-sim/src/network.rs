@@ -49,12 +49,16 @@ pub struct Traffic {
     pub bytes: u64,
     /// The part of that which belongs to users' lookups.
     pub lookup_bytes: u64,
+    /// The part that is for neither the ring nor its lookups.
+    pub store_bytes: u64,
+    /// The part of that which compares, copies and hands over rows, and is for no request.
+    pub repair_bytes: u64,
 }
 
 impl Traffic {
-    /// All but users' lookups.
+    /// What keeps the lists and the tables.
     pub fn upkeep_bytes(&self) -> u64 {
-        self.bytes - self.lookup_bytes
+        self.bytes - self.lookup_bytes - self.store_bytes
     }
 }
 
@@ -115,15 +119,26 @@ impl Network {
         if let Some(garble) = &mut self.garble {
             garble(message);
         }
-        self.traffic.messages += 1;
-        let bytes = frame_bytes(message);
-        self.traffic.bytes += bytes;
-        self.traffic.lookup_bytes += lookup_share(message, bytes);
+        self.count(message);
         let is_lost = random.f64() < self.loss || self.is_blocked(from, to, message);
         if let Some(tap) = &mut self.tap {
             tap(from, to, message, is_lost);
         }
         (!is_lost).then(|| self.draw_delay(random, from, to))
+    }
+
+    pub(crate) fn count(&mut self, message: &Message) {
+        let (traffic, bytes) = (&mut self.traffic, frame_bytes(message));
+        traffic.messages += 1;
+        traffic.bytes += bytes;
+        match &message.layer {
+            None | Some(Layer::Ring(_)) => {}
+            Some(Layer::Routing(it)) => traffic.lookup_bytes += lookup_share(it, bytes),
+            Some(layer) => {
+                traffic.store_bytes += bytes;
+                traffic.repair_bytes += if is_repair(layer) { bytes } else { 0 };
+            }
+        }
     }
 
     /// How long a second copy takes, if there is one.
@@ -151,14 +166,31 @@ fn frame_bytes(message: &Message) -> u64 {
     4 + message.encoded_len() as u64
 }
 
+fn is_repair(layer: &Layer) -> bool {
+    use chordal_core::wire::store::message::Kind::*;
+    let Layer::Store(message) = layer else { return false };
+    matches!(
+        message.kind,
+        Some(
+            Mend(_)
+                | Survey(_)
+                | Holdings(_)
+                | Compare(_)
+                | Differences(_)
+                | Fetch(_)
+                | Fetched(_)
+                | Offer(_)
+                | Taken(_)
+        )
+    )
+}
+
 /// A user's lookup is the one kind that records its path. An acknowledgement does not say whose it
 /// is, so those are counted with the answer, one for each hop.
-fn lookup_share(message: &Message, bytes: u64) -> u64 {
-    let Some(Layer::Routing(routing::Message { kind: Some(kind) })) = &message.layer else {
-        return 0;
-    };
+fn lookup_share(message: &routing::Message, bytes: u64) -> u64 {
+    let Some(kind) = &message.kind else { return 0 };
     match kind {
-        Kind::Forward(forward) if forward.lookup.trace() => bytes,
+        Kind::Forward(forward) if !forward.lookup.upkeep() => bytes,
         Kind::Found(found) if !found.trail.path.is_empty() => {
             let ack = Body::Ring(Ack(0).into()).into();
             bytes + u64::from(found.trail.hops) * frame_bytes(&ack)

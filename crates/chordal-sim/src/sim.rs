@@ -262,6 +262,11 @@ impl Sim {
         self.hosts.len()
     }
 
+    pub(crate) fn clear_table(&mut self, host: HostId) {
+        self.hosts[host].node.iter_mut().for_each(|node| node.clear_table());
+        self.carry_out(host);
+    }
+
     /// Stops all repair of lists and tables on every running node.
     pub fn suspend_upkeep(&mut self) {
         self.hosts

@@ -1,64 +1,70 @@
-//! Work sharded by ownership: each worker runs the jobs whose names its node owns.
+//! A service that is sharded by key, and needs no transport of its own: each worker counts the
+//! visits to the pages that its node owns.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use chordal::{Error, Node};
-use tokio::sync::mpsc;
+use chordal::{Bytes, Error, Node};
 
-const JOBS: [&str; 8] =
-    ["billing", "mail", "search", "backup", "reports", "thumbnails", "audit", "cleanup"];
+const PAGES: [&str; 6] = ["home", "search", "cart", "help", "news", "about"];
 
-/// A worker's name, and the jobs that it now runs.
-type Report = (&'static str, Vec<&'static str>);
+async fn start_worker(name: &'static str, seed: Option<&str>) -> Result<Node, Error> {
+    let visits = Arc::new(Mutex::new(HashMap::<Bytes, u32>::new()));
+    let counted = visits.clone();
+    let builder = Node::builder().listen("127.0.0.1:0").join(seed).handler(move |request| {
+        let mut visits = counted.lock().unwrap_or_else(PoisonError::into_inner);
+        let reply = match request.key {
+            Some(page) => format!(
+                "{name} has counted {}",
+                visits.entry(page).and_modify(|it| *it += 1).or_insert(1)
+            ),
+            // Our only broadcast says to start again.
+            None => {
+                visits.clear();
+                String::new()
+            }
+        };
+        async { reply }
+    });
+    let node = builder.start().await?;
+
+    // What a worker keeps in memory does not move with a key. What must last belongs in the ring.
+    let mut changes = node.ownership_changes();
+    tokio::spawn(async move {
+        while let Some(ownership) = changes.next().await {
+            visits
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .retain(|page, _| ownership.owns(page));
+        }
+    });
+    Ok(node)
+}
 
 #[tokio::main]
 async fn main() -> Result<(), Error> {
-    let (reports, mut reported) = mpsc::unbounded_channel();
-    let mut nodes: Vec<Node> = Vec::new();
-    for name in ["ada", "ben", "cy"] {
-        let node = Node::builder()
-            .listen("127.0.0.1:0")
-            .join(nodes.first().map(Node::address))
-            .start()
-            .await?;
-        tokio::spawn(work(name, node.ownership_changes(), reports.clone()));
-        nodes.push(node);
-    }
-    let mut running = BTreeMap::new();
-    for size in [3, 2] {
-        nodes.truncate(size);
-        nodes[0]
-            .handle()
-            .with_timeout(Duration::from_secs(60))
-            .wait_until_settled(Some(size))
-            .await?;
-        let jobs_of = |node: &Node| {
-            JOBS.into_iter().filter(|job| node.ownership().owns(job)).collect::<Vec<_>>()
-        };
-        let expected: Vec<_> = nodes.iter().map(jobs_of).chain([vec![]]).take(3).collect();
-        assert_eq!(expected.concat().len(), JOBS.len(), "each job has one owner");
-        while !running.values().eq(&expected) {
-            running.extend(reported.recv().await);
-        }
-        println!("with {size} workers: {running:?}");
-    }
-    // Anyone can find the worker for a job.
-    let owner = nodes[0].handle().owner("mail").await?;
-    println!("mail is run at {}", owner.address);
-    assert!(nodes.iter().any(|node| node.peer() == owner && node.ownership().owns("mail")));
-    Ok(())
-}
+    let ada = start_worker("ada", None).await?;
+    let ben = start_worker("ben", Some(ada.address())).await?;
+    let _cy = start_worker("cy", Some(ada.address())).await?;
+    let ring = ada.handle().with_timeout(Duration::from_secs(60));
+    ring.wait_until_settled(Some(3)).await?;
 
-/// A real worker would start and stop its jobs here. Two may overlap for a moment.
-async fn work(
-    name: &'static str,
-    mut changes: chordal::OwnershipChanges,
-    reports: mpsc::UnboundedSender<Report>,
-) {
-    while let Some(ownership) = changes.next().await {
-        _ = reports.send((name, JOBS.into_iter().filter(|job| ownership.owns(job)).collect()));
+    for page in PAGES {
+        ben.handle().ask(page, "visit").await?;
+        let reply = ring.ask(page, "visit").await?;
+        println!("{page}: {}", reply.escape_ascii());
+        assert!(reply.ends_with(b" 2"), "both visits have gone to one worker");
     }
+
+    ben.handle().leave().await?;
+    for page in PAGES {
+        let reply = ring.ask(page, "visit").await?;
+        println!("{page}: {}", reply.escape_ascii());
+        assert!(!reply.starts_with(b"ben"));
+    }
+    println!("{} workers start again", ring.broadcast("reset").await?);
+    Ok(())
 }
 
 #[test]

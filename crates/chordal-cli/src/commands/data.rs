@@ -64,11 +64,22 @@ pub async fn keys(args: args::Keys) -> Result<()> {
     output.finish()
 }
 
-pub async fn watch(key: Key) -> Result<()> {
-    let mut events = pin!(key.client.handle()?.watch(key.bytes()).take_until(interruption()?));
+pub async fn watch(args: crate::args::Watch) -> Result<()> {
+    let ring = args.client.handle()?;
+    let events = match args.prefix {
+        Some(prefix) => {
+            let events = ring.watch_prefix(prefix.as_encoded_bytes());
+            events.map_ok(|it| (json::key_event(&it), it.key, it.event)).left_stream()
+        }
+        None => {
+            let events = ring.watch(args.key.unwrap_or_default().as_encoded_bytes());
+            events.map_ok(|event| (json::event(&event), None, event)).right_stream()
+        }
+    };
+    let mut events = pin!(events.take_until(interruption()?));
     let mut is_live = false;
     while let Some(event) = events.next().await {
-        let event = match event {
+        let (line, key, event) = match event {
             Err(error) if is_live && error.kind() != ErrorKind::Refused => {
                 note(&format!("{error}; still trying"));
                 continue;
@@ -76,11 +87,12 @@ pub async fn watch(key: Key) -> Result<()> {
             event => event?,
         };
         is_live = true;
+        let key = key.map(|it| printable(&it) + "\t").unwrap_or_default();
         match event {
-            _ if key.client.json => print(Line(json::event(&event))),
-            Event::Added(value) => print(format_args!("added {}", printable(&value))),
+            _ if args.client.json => print(Line(line)),
+            Event::Added(value) => print(format_args!("added {key}{}", printable(&value))),
             Event::Removed(value) | Event::Expired(value) => {
-                print(format_args!("removed {}", printable(&value)))
+                print(format_args!("removed {key}{}", printable(&value)))
             }
             Event::Ready => print("ready"),
             _ => print("gap"),

@@ -19,6 +19,7 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("set colour teal", "make this the key's only value"),
     ("delete fruit", "take out all of its values"),
     ("keys --prefix services/", "list the keys that start with that"),
+    ("watch --prefix services/", "print each change to the keys that start with this"),
     ("watch servers --json", "print a JSON line for each change"),
     ("atomic init", "found a ring's atomic keys, if it has none"),
     ("atomic get config --json", "read a key with its revision"),

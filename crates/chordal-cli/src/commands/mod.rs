@@ -56,7 +56,7 @@ pub enum Command {
     /// List the keys
     Keys(args::Keys),
     /// Print a key's values, and then each change, until interrupted
-    Watch(args::Key),
+    Watch(args::Watch),
     /// Use atomic keys: compare-and-set and counters, beside the sets
     #[command(subcommand)]
     Atomic(atomic::Command),
@@ -115,7 +115,7 @@ pub async fn run(command: Command) -> anyhow::Result<()> {
         Command::Remove(args) => data::remove(args).await,
         Command::Set(args) => data::set(args).await,
         Command::Delete(args) => data::delete(args).await,
-        Command::Watch(key) => data::watch(key).await,
+        Command::Watch(args) => data::watch(args).await,
         Command::Atomic(command) => atomic::run(command).await,
         Command::Lock(args) => lock::lock(args).await,
         Command::Elect(args) => lock::elect(args).await,

@@ -86,3 +86,35 @@ fn faults_runs_the_seeds_up_to_but_not_including_the_last() {
     assert_eq!((&report["seeds"], &report["failures"]), (&4.into(), &serde_json::json!([])));
     assert_eq!(["5..5", "many"].map(|seeds| faults(seeds).status.code()), [Some(2); 2]);
 }
+
+#[test]
+fn a_sweep_gives_intervals_a_row_for_each_lookup_and_only_the_plots_that_suit_it() {
+    let directory = tempfile::tempdir().unwrap();
+    fs::write(directory.path().join("trace.csv"), "seconds\r\n100\r\n500\r\n").unwrap();
+    let run = |args: &str| {
+        let args = format!(
+            "churn --nodes 20 --routing classic --duration 1m --lookups 5 --out . --json {args}"
+        );
+        objects(sim(&args).current_dir(&directory))
+    };
+    let plots = || ["frontier.svg", "lost.svg"].map(|name| directory.path().join(name).exists());
+    let rows = run(
+        "--sessions trace.csv --stabilise 2s,30s --seeds 3..6 --loss 0.01 --lookups-out each.csv",
+    );
+    let fields = ["session_s", "stabilise_s", "seeds", "lookups"]
+        .map(|name| rows[1][name].as_f64().unwrap());
+    assert_eq!((rows.len(), fields, plots()), (2, [300.0, 30.0, 3.0, 300.0], [true, false]));
+    assert!(rows[0]["mean_hops_ci95"].as_f64().unwrap() > 0.0);
+    assert_eq!(fs::read_to_string(directory.path().join("each.csv")).unwrap().lines().count(), 601);
+
+    let rows =
+        run("--sessions pareto:2,5m --sessions weibull:0.6,10m --keys 50 --copies 1,3 --crash");
+    assert_eq!((rows.len(), plots()), (4, [false, true]));
+    assert!(
+        ["unavailable", "lost", "repair_bytes_per_node_s"]
+            .iter()
+            .all(|it| rows[0][it].as_f64() > Some(0.0))
+    );
+    assert_fails(sim("churn --sessions pareto:1,1h").output().unwrap(), "no mean");
+    assert_fails(sim("churn --sessions normal:1h").output().unwrap(), "nor a file");
+}

@@ -49,3 +49,24 @@ fn a_watch_fails_if_it_cannot_begin_and_ends_well_when_interrupted() {
     watch.signal("TERM");
     assert_eq!(watch.exit_code(), Some(0));
 }
+
+#[test]
+fn a_prefix_is_watched_from_the_command_line_and_over_http() {
+    let mut ring = Cluster::settled(2);
+    let [_, http] = ring.start_with_fronts(2);
+    let mut watch =
+        Process(chordal(&["watch", "--prefix", "a/", "--node", &ring.address(0)]).spawn().unwrap());
+    let mut lines = BufReader::new(watch.0.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let stream =
+        BufReader::new(connect(&http, &crate::http::request("GET /v1/watch?prefix=a%2F", "", b"")));
+    let mut events =
+        stream.lines().filter_map(|it| it.unwrap().strip_prefix("data: ")?.parse::<Value>().ok());
+    assert_eq!(lines.next().unwrap(), "ready");
+    assert_eq!(events.next().unwrap(), json!({"event": "ready", "value": null, "key": null}));
+    ["b/1", "a/1"].iter().for_each(|key| _ = ring.run(1, &["insert", key, "v"]));
+    assert_eq!(lines.find(|it| it != "gap").unwrap(), "added a/1\tv");
+    assert_eq!(
+        events.find(|it| it["event"] != "gap").unwrap(),
+        json!({"event": "added", "value": "v", "key": "a/1"})
+    );
+}

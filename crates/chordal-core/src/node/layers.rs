@@ -1,5 +1,6 @@
 //! The ring, the store and the atomic keys of one node, and all that passes between them.
 
+use bytes::Bytes;
 use chordal_atomic::{Atomic, Seeker};
 use chordal_ring::membership_messages::Message::{Goodbye, Neighbours, Unchanged};
 use chordal_ring::routing_messages::Found;
@@ -29,6 +30,9 @@ pub(super) struct Layers {
     pub absences: Box<Absences>,
     pub departure: Departure,
     pub identity: Identity,
+    pub member_data: Bytes,
+    /// How often the lists have changed.
+    pub list_changes: u64,
     pub out: Outbox,
     pub quarantine: Quarantine,
     pub random: Rng,
@@ -83,6 +87,8 @@ impl Layers {
             absences,
             departure: Departure::new(tokens),
             identity: Identity { id, ring: config.ring.clone(), copies: config.copies },
+            member_data: config.member_data.clone(),
+            list_changes: 0,
             out,
             quarantine: Quarantine::new(config.timing.patience()),
             random,
@@ -239,6 +245,7 @@ impl Layers {
             News::Displaced => store.displaced(chord.neighbourhood()),
             News::Changed => {
                 let (around, has_left) = (chord.neighbourhood(), chord.has_departed());
+                self.list_changes += 1;
                 self.absences.ring_changed();
                 store.ring_changed(random, around, has_left);
                 atomic.iter_mut().for_each(|atomic| atomic.ring_changed(around, has_left));

@@ -64,6 +64,11 @@ impl Node {
         self.0.chord.neighbourhood()
     }
 
+    /// How often those have changed.
+    pub fn list_changes(&self) -> u64 {
+        self.0.list_changes
+    }
+
     /// The rows with which it starts again under its id, with no data, and finds its ring.
     pub fn identity(&self) -> Batch {
         let mut rows = Batch::default();
@@ -74,6 +79,11 @@ impl Node {
     /// Its routing table and cache.
     pub fn routing(&self) -> RoutingStatus {
         self.0.chord.routing()
+    }
+
+    /// Starts again with an empty routing table, as on joining.
+    pub fn clear_table(&mut self) {
+        self.0.chord.clear_table(&mut self.0.random);
     }
 
     /// Leaves the lists and tables as they are from now on, to show how lookups fare without upkeep.

@@ -8,7 +8,7 @@ use chordal_store::client::Ticket;
 use super::broadcasts::Origin;
 use super::layers::{Asker, Layers};
 use crate::client::FailureKind::{Refused, Unavailable};
-use crate::client::{Operation, Outcome, Status};
+use crate::client::{Operation, Outcome, Status, Task};
 use crate::wire::peer::Spread;
 
 impl Layers {
@@ -21,6 +21,11 @@ impl Layers {
             Operation::Renew(renew) => store.renew(around, ticket, renew),
             Operation::Scan(scan) => store.scan(around, ticket, scan)?,
             Operation::Watch(watch) => store.watch(ticket, watch),
+            Operation::Errand(errand)
+                if let Some(Task::WatchPrefix(watch)) = errand.task.clone() =>
+            {
+                store.watch_prefix(ticket, watch)
+            }
             Operation::Repair => store.run_anti_entropy(ticket),
             Operation::Leave => self.departure.request(self.now, out, chord, ticket),
             Operation::Lookup(target) => {
@@ -82,6 +87,8 @@ impl Layers {
                 out.reply(request, Refused.because("no missing node has this id"))
             }
             Operation::HealthCheck
+            | Operation::Errand(_)
+            | Operation::AwaitMembers(_)
             | Operation::RollCall
             | Operation::RingActivity
             | Operation::OwnActivity
@@ -102,6 +109,7 @@ impl Layers {
         around.node = chord.me().clone();
         Status {
             missing: self.absences.missing(&around),
+            member_data: self.member_data.clone(),
             around,
             ring: identity.ring.clone(),
             copies: identity.copies as u32,

@@ -16,6 +16,8 @@ structs! {
     wire::Get = plain::Get { key, from, one_copy, raw, at_most, blank }
     wire::Scan = plain::Scan { from, prefix, keys_only, local }
     wire::Watch = plain::Watch { key, cursor }
+    wire::Errand = plain::Errand { target, is_passed_on, task }
+    wire::errand::Ask = plain::Ask { key, payload }
     wire::Cursor = plain::Cursor { feed, number }
 
     wire::Failure = plain::Failure { kind, message }
@@ -27,7 +29,7 @@ structs! {
     wire::Route = plain::Route { owner, replicas, trail, owner_keeps_none }
     wire::Status = plain::Status {
         around, ring, copies, member, routing, store, rival, clock_error_ms, disk_error,
-        is_unreachable, lacks_disk, atomic, missing
+        is_unreachable, lacks_disk, atomic, missing, member_data
     }
     wire::Missing = plain::Missing { peer, since_ms }
     wire::Activity = plain::Activity { hot, slow, silent }
@@ -44,9 +46,10 @@ structs! {
         behind
     }
     wire::Members = plain::Members { members, unsettled, missing, silent, copies, exposed, standings }
-    wire::members::Member = plain::Member { peer, keys, ready, trouble }
+    wire::members::Member = plain::Member { peer, keys, ready, trouble, data }
 }
 
+variants!(wire::errand::Task = plain::Task { Ask = Ask, WatchPrefix = WatchPrefix });
 variants!(wire::change::Lifetime = plain::Lifetime { TtlMs = TtlMs, ExpiresAtMs = ExpiresAtMs });
 
 // The default is `Unknown`, so a later release's kind does not pass for "nothing was done".
@@ -131,6 +134,8 @@ impl From<Operation> for WireOperation {
             Operation::Order(Order::Force(rescue)) => Self::Rescue(rescue),
             Operation::Order(Order::Forget(space)) => Self::DropSpace(space),
             Operation::Broadcast(payload) => Self::Broadcast(payload),
+            Operation::Errand(errand) => Self::Errand(Encodes::of(*errand)),
+            Operation::AwaitMembers(generation) => Self::AwaitMembers(generation),
         }
     }
 }
@@ -167,6 +172,8 @@ impl From<WireOperation> for Operation {
             WireOperation::Rescue(rescue) => Self::Order(Order::Force(rescue)),
             WireOperation::DropSpace(space) => Self::Order(Order::Forget(space)),
             WireOperation::Broadcast(payload) => Self::Broadcast(payload),
+            WireOperation::Errand(errand) => Self::Errand(Box::new(errand.plain())),
+            WireOperation::AwaitMembers(generation) => Self::AwaitMembers(generation),
         }
     }
 }
@@ -188,6 +195,7 @@ impl From<Outcome> for WireOutcome {
             Outcome::Standings(standings) => Self::Standings(wire::Standings { standings }),
             Outcome::Answers(each) => Self::Answers(wire::Answers { each }),
             Outcome::Activity(it) => Self::Activity(Encodes::of(it)),
+            Outcome::Generation(it) => Self::Generation(it),
             Outcome::Done => Self::Done(wire::Done {}),
         }
     }
@@ -214,6 +222,7 @@ impl From<WireOutcome> for Outcome {
             WireOutcome::Standings(it) => Self::Standings(it.standings),
             WireOutcome::Answers(it) => Self::Answers(it.each),
             WireOutcome::Activity(it) => Self::Activity(it.plain()),
+            WireOutcome::Generation(it) => Self::Generation(it),
             WireOutcome::Done(_) => Self::Done,
         }
     }

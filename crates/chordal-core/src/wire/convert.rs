@@ -113,7 +113,17 @@ macro_rules! left_out_by_default {
         }
     )*};
 }
-left_out_by_default!(bool, u32, u64, f32);
+left_out_by_default!(bool, u32, u64, f32, Bytes);
+
+impl Encodes<Vec<u8>> for Option<Bytes> {
+    fn of(plain: Vec<u8>) -> Self {
+        (!plain.is_empty()).then(|| plain.into())
+    }
+
+    fn plain(self) -> Vec<u8> {
+        self.map_or_else(Vec::new, Vec::from)
+    }
+}
 
 impl<W: Encodes<P>, P> Encodes<Option<P>> for Option<W> {
     fn of(plain: Option<P>) -> Self {

@@ -15,7 +15,7 @@ structs! {
 
     routing::Forward = plain::FindSuccessor { hop, lookup, rule }
     routing::Lookup = plain::Lookup {
-        token, asker, target, avoid, successors, trace, trail, upkeep, misled, clockwise
+        token, asker, target, avoid, successors, trace, trail, upkeep, misled, clockwise, memo
     }
     routing::Found = plain::Found { token, owner, trail }
     routing::Ping = plain::Ping { sent_at_us, wish = nearby }

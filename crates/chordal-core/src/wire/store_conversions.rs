@@ -47,7 +47,7 @@ structs! {
     store::Fetched = plain::Fetched { token, page }
     store::Subscribe = plain::Subscribe { token, set, key }
     store::Subscribed = plain::Subscribed { token, notices }
-    store::Notice = plain::Notice { record, number }
+    store::Notice = plain::Notice { record, number, prefix }
     store::Refusal = plain::Refusal { token, reason, hint, detail }
 
     time::Recount = time_messages::Gossip { timeline, wants_answer, era_ms = epoch_ms, vouches_for_ring }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::custom::CustomRouting;
 use crate::base::named::named;
 use crate::{Id, Network, Timing};
 
@@ -18,6 +19,8 @@ pub struct Config {
     pub copies: usize,
     /// How it finds owners.
     pub routing: Routing,
+    /// In place of that.
+    pub custom_routing: Option<CustomRouting>,
     /// Parts to add to those of the routing.
     pub extra_parts: Vec<Part>,
     /// How fit it is to be a super node. The highest in a cell is chosen.
@@ -34,14 +37,19 @@ impl Config {
         Config {
             seeds: Vec::new(),
             bits: Id::BITS,
-            list_length: if routing == Routing::Fast { 16 } else { 8 },
+            list_length: if routing == Routing::Fast { 22 } else { 8 },
             copies: 1,
             routing,
+            custom_routing: None,
             extra_parts: Vec::new(),
             capacity: 0,
             cache: CachePolicy::default(),
             timing: Timing::of(Network::default()),
         }
+    }
+
+    pub(crate) fn routing_name(&self) -> &'static str {
+        self.custom_routing.as_ref().map_or(self.routing.name(), CustomRouting::name)
     }
 
     pub(crate) fn has_part(&self, part: Part) -> bool {

@@ -1,6 +1,7 @@
 //! What a step of the protocol may read, and what it may emit.
 
 pub(crate) mod config;
+pub mod custom;
 pub(crate) mod env;
 pub mod membership_messages;
 pub(crate) mod outbox;

@@ -61,6 +61,8 @@ pub struct Lookup {
     pub misled: bool,
     /// It has met a node that routes only clockwise, so no node may send it past the target.
     pub clockwise: bool,
+    /// The notes of a custom routing.
+    pub memo: Vec<u8>,
 }
 
 /// What a lookup has been through.

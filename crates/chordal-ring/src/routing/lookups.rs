@@ -53,6 +53,7 @@ struct Forwarded {
     to: Peer,
     at: Time,
     lookup: Lookup,
+    is_by_cache: bool,
     /// How it reached this node.
     came_by: Rule,
 }
@@ -214,8 +215,10 @@ impl<P> Lookups<P> {
         for wanted in self.router.take_wanted() {
             let query =
                 Query::for_upkeep(wanted.target, env.now + env.config.timing.patience() * 2);
+            let is_custom = matches!(wanted.purpose, TablePurpose::Custom { .. });
+            let successors = if is_custom { env.config.list_length } else { 0 };
             let (query, purpose) =
-                (Query { via: wanted.via, ..query }, Purpose::Table(wanted.purpose));
+                (Query { via: wanted.via, successors, ..query }, Purpose::Table(wanted.purpose));
             let token = self.tokens.take();
             self.ask(env, random, out, ring, token, Box::new(Asked { query, purpose }));
         }
@@ -267,7 +270,8 @@ impl<P> Lookups<P> {
         let (token, due) = (self.tokens.take(), env.now + self.router.timeout(env, &hop));
         let message = FindSuccessor { hop: token, lookup: lookup.clone(), rule: hop.rule };
         out.send(&hop.to, Message::FindSuccessor(Box::new(message)));
-        let sent = Forwarded { to: hop.to, at: env.now, lookup, came_by };
+        let is_by_cache = hop.rule == Rule::OwnerByCache;
+        let sent = Forwarded { to: hop.to, at: env.now, lookup, is_by_cache, came_by };
         self.unacknowledged.insert(token, due, Box::new(sent));
     }
 
@@ -278,10 +282,16 @@ impl<P> Lookups<P> {
         random: &mut Rng,
         out: &mut Outbox,
         around: Option<&Neighbourhood>,
-        Forwarded { to, mut lookup, came_by, .. }: Forwarded,
+        Forwarded { to, mut lookup, is_by_cache, came_by, .. }: Forwarded,
     ) {
-        self.router.forget(env, random, &to);
-        lookup.avoid.push(to.id);
+        if is_by_cache {
+            // Whether it is dead is left to a node that lists it, and has measured it.
+            self.router.uncache(&to);
+            lookup.misled = true;
+        } else {
+            self.router.forget(env, random, &to);
+            lookup.avoid.push(to.id);
+        }
         lookup.trail.timeouts = lookup.trail.timeouts.saturating_add(1);
         if let Some(around) = around {
             self.find_successor(env, out, around, lookup, came_by);
@@ -299,7 +309,7 @@ impl<P> Lookups<P> {
     ) {
         match (purpose, around) {
             (Purpose::Table(purpose), Some(around)) => {
-                let owner = found.map(|found| found.owner.node);
+                let owner = found.map(|found| found.owner);
                 self.router.lookup_done(env, random, out, around, purpose, owner);
             }
             (Purpose::Table(_), None) => {}

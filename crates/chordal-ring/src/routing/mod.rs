@@ -1,4 +1,4 @@
-//! Who owns this id? Recursive lookup, over one of two kinds of table.
+//! Who owns this id? Recursive lookup, over one of three kinds of table.
 //!
 //! | To see | Read |
 //! |---|---|
@@ -6,6 +6,7 @@
 //! | what every node does with it, whatever its table | `router` |
 //! | the paper's finger table, and `extended` and `improved` | [`tables::chord`] |
 //! | `fast` | `tables::fast` |
+//! | a user's own routing | `tables::custom` |
 //!
 //! Tables and caches only ever choose the way. The answer comes from the owner, which knows from
 //! its own predecessor that it is the owner.

@@ -90,7 +90,7 @@ impl RoundTrips {
     }
 
     pub fn get(&self, env: &Env, peer: &Peer) -> Option<RoundTrip> {
-        self.within(env, peer, LIFETIME)
+        self.within(env, peer, lifetime(env))
     }
 
     /// Pings those of `peers` whose estimate would not last until the next round.
@@ -101,7 +101,7 @@ impl RoundTrips {
         peers: impl IntoIterator<Item = &'a Peer>,
     ) {
         for peer in peers {
-            if self.within(env, peer, LIFETIME / 2).is_none() {
+            if self.within(env, peer, lifetime(env) / 2).is_none() {
                 ping(env, out, peer, None);
             }
         }
@@ -111,6 +111,11 @@ impl RoundTrips {
         let known = self.0.iter().find(|known| known.peer == peer.id.to_number(64))?;
         (env.now - known.at <= age).then_some(known.round_trip)
     }
+}
+
+/// An experiment may have rounds that are further apart.
+fn lifetime(env: &Env) -> Duration {
+    LIFETIME.max(env.config.timing.fix_fingers * 5 / 2)
 }
 
 pub(super) fn ping(env: &Env, out: &mut Outbox, peer: &Peer, nearby: Option<NearbyQuery>) {

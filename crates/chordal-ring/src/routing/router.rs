@@ -8,6 +8,7 @@ use super::hop::Hop;
 use super::rendezvous::{MEMBERS_TOLD, Rendezvous};
 use super::round_trips::{RoundTrip, RoundTrips, ping};
 use super::tables::chord::ChordTable;
+use super::tables::custom::CustomTable;
 use super::tables::fast::FastTable;
 use super::tables::table::{Measurement, Table, TableLookup, TablePurpose};
 use crate::protocol::env::Env;
@@ -27,8 +28,9 @@ pub(super) struct Router {
 impl Router {
     pub fn new(env: &Env) -> Router {
         Router {
-            table: match env.config.routing {
-                Routing::Fast => Box::new(FastTable::new()),
+            table: match (&env.config.custom_routing, env.config.routing) {
+                (Some(custom), _) => Box::new(CustomTable::new((custom.new_table)())),
+                (None, Routing::Fast) => Box::new(FastTable::new()),
                 _ => Box::new(ChordTable::new(&env.config)),
             },
             cache: Cache::new(env.config.cache),
@@ -62,8 +64,13 @@ impl Router {
 
     /// How long to wait for `hop` to be acknowledged.
     pub fn timeout(&self, env: &Env, hop: &Hop) -> Duration {
-        // Giving up on an owner too soon would bring a wrong answer, and not merely a longer way.
-        let unmeasured = env.config.timing.patience() / if hop.rule.names_owner() { 1 } else { 4 };
+        let unmeasured = match hop.rule {
+            // A cached owner that is only slow is not gone round, so this may be short.
+            Rule::OwnerByCache => env.config.timing.retry / 2,
+            // Giving up on an owner too soon would bring a wrong answer, and not merely a longer way.
+            rule if rule.names_owner() => env.config.timing.patience(),
+            _ => env.config.timing.patience() / 4,
+        };
         let round_trip = hop.round_trip.or_else(|| self.round_trips.get(env, &hop.to));
         round_trip.map_or(unmeasured, RoundTrip::timeout)
     }
@@ -78,6 +85,10 @@ impl Router {
             self.cache.remove(silent.id);
             self.table.forget(env, random, silent);
         }
+    }
+
+    pub fn uncache(&mut self, owner: &Peer) {
+        self.cache.remove(owner.id);
     }
 
     /// A lookup for a user has found this.
@@ -96,7 +107,7 @@ impl Router {
         out: &mut Outbox,
         around: &Neighbourhood,
         purpose: TablePurpose,
-        owner: Option<Peer>,
+        owner: Option<Neighbourhood>,
     ) {
         self.wanted.extend(self.table.lookup_done(env, random, out, around, purpose, owner));
     }
@@ -159,7 +170,7 @@ impl Router {
 
     pub fn status(&self, env: &Env, around: &Neighbourhood) -> RoutingStatus {
         RoutingStatus {
-            routing: env.config.routing.name().into(),
+            routing: env.config.routing_name().into(),
             entries: self.table.entries(env, around, &self.round_trips),
             super_node: self.table.super_node(env).cloned(),
             cached: self.cache.len() as u32,

@@ -86,6 +86,7 @@ fn router(site: Arc<Site>) -> Router {
         .routes(routes!(keys::remove))
         .routes(routes!(keys::list))
         .routes(routes!(watch::watch))
+        .routes(routes!(watch::watch_prefix))
         .routes(routes!(atomic::get, atomic::put, atomic::delete, atomic::add))
         .routes(routes!(atomic::list))
         .routes(routes!(atomic::groups))

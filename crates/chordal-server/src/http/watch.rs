@@ -1,5 +1,6 @@
-//! Watching a key, as server-sent events.
+//! Watching a key or a prefix, as server-sent events.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Extension;
@@ -9,12 +10,15 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
+use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
-use serde_json::json;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use utoipa::IntoParams;
 
 use super::failure::Failure;
 use super::keys::{Key, Nothing, Options};
-use super::site::Shared;
+use super::site::{Shared, Site};
 use crate::text::json;
 use crate::token::Grant;
 
@@ -39,14 +43,44 @@ pub async fn watch(
     grant: Option<Extension<Grant>>,
 ) -> Result<Sse<impl Stream<Item = Result<Event, chordal::Error>>>, Failure> {
     options.map_err(Failure::bad_request)?;
+    let events = site.ring()?.watch(key).map_ok(|event| json::event(&event));
+    serve(site, events.boxed(), &headers, grant).await
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub struct Prefix {
+    /// It may be empty, for all keys.
+    prefix: String,
+}
+
+/// The same for every key that starts with a prefix. Each event has `key` too, which is null unless it has a value.
+#[utoipa::path(get, path = "/v1/watch", params(Prefix),
+    responses((status = 200, description = "The events", content_type = "text/event-stream", body = String), (status = "default", description = "A failure", body = Failure)))]
+pub async fn watch_prefix(
+    State(site): Shared,
+    options: Options<Prefix>,
+    headers: HeaderMap,
+    grant: Option<Extension<Grant>>,
+) -> Result<Sse<impl Stream<Item = Result<Event, chordal::Error>>>, Failure> {
+    let events = site.ring()?.watch_prefix(&options.map_err(Failure::bad_request)?.prefix);
+    serve(site, events.map_ok(|event| json::key_event(&event)).boxed(), &headers, grant).await
+}
+
+async fn serve(
+    site: Arc<Site>,
+    mut events: BoxStream<'static, Result<Value, chordal::Error>>,
+    headers: &HeaderMap,
+    grant: Option<Extension<Grant>>,
+) -> Result<Sse<impl Stream<Item = Result<Event, chordal::Error>> + use<>>, Failure> {
     let place = site.watchers.clone().try_acquire_owned();
     let place = place.map_err(|_| Failure::busy("the node has too many watchers"))?;
-    let mut events = site.ring()?.watch(key);
     let first = events.next().await.transpose()?;
     // No node knows what the client had, so none can name the values that have gone since.
     let reset =
         headers.contains_key(LAST_EVENT_ID).then(|| json!({ "event": "reset", "value": null }));
-    let events = stream::iter(first.map(Ok)).chain(events).map_ok(|event| json::event(&event));
+    let events = stream::iter(first.map(Ok)).chain(events);
     let events = stream::iter(reset.map(Ok)).chain(events).enumerate().map(move |(index, data)| {
         let _held = &place;
         Ok(Event::default().id((index + 1).to_string()).data(data?.to_string()))
@@ -64,7 +98,7 @@ pub async fn watch(
 /// trouble gets a stream without events, and so comes again.
 pub async fn keep_reconnecting(request: Request, next: Next) -> Response {
     let is_reconnecting = request.headers().contains_key(LAST_EVENT_ID)
-        && request.uri().path().starts_with("/v1/watch/");
+        && request.uri().path().starts_with("/v1/watch");
     let response = next.run(request).await;
     if !is_reconnecting || response.status() != StatusCode::SERVICE_UNAVAILABLE {
         return response;

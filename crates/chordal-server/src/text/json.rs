@@ -223,6 +223,12 @@ pub fn event(event: &Event) -> Value {
     }
 }
 
+pub fn key_event(event: &chordal::KeyEvent) -> Value {
+    let mut shown = self::event(&event.event);
+    shown["key"] = event.key.as_deref().map(from_bytes).into();
+    shown
+}
+
 /// Displays a value on one line, and escapes more than JSON demands, for the sake of terminals.
 pub struct Line(pub Value);
 

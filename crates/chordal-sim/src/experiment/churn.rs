@@ -1,106 +1,195 @@
 //! Lookups while nodes come and go.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use chordal_core::client::Operation;
+use chordal_core::Time;
 
+use super::driver::Driver;
+use super::measures::Measures;
+use super::setup::{Churn, ExperimentError, Progress, Turnover};
 use super::testbed::Testbed;
 use super::workload::Workload;
-use super::{ExperimentError, Measures, Progress, Setup};
 use crate::HostId;
 
-/// How nodes come and go.
-#[derive(Clone, Copy, Debug)]
-pub struct Churn {
-    /// Joins a second, and as many departures, at random times.
-    pub rate: f64,
-    /// Whether nodes go without a word.
-    pub crash: bool,
-    /// How long it lasts.
-    pub duration: Duration,
+/// A node that may not go yet tries again after this long.
+const REPRIEVE: Duration = Duration::from_secs(1);
+
+/// Who is there, and who is to come and go.
+pub(super) struct Population<'a> {
+    churn: &'a Churn,
+    present: Vec<HostId>,
+    /// By time, and then in the order of planning.
+    plans: BTreeMap<(Time, u64), Move>,
+    planned: u64,
 }
 
-/// Builds the ring, and makes lookups at an even pace while it churns.
-///
-/// A lookup is correct if, when its answer arrives, the node that gave it is the true owner.
-/// Upkeep is all the traffic of that time but the lookups' own.
-pub fn churn(setup: &Setup, churn: Churn, progress: Progress) -> Result<Measures, ExperimentError> {
-    let mut testbed = Testbed::settled(setup, &|share| progress(share * 0.3))?;
+enum Move {
+    /// This node comes back, or else a new one comes.
+    Come(Option<HostId>),
+    /// This node goes, or else any.
+    Go(Option<HostId>),
+}
+
+/// Upkeep is the traffic of the ring and its tables in that time. `also` is called with each lookup's asker.
+pub(super) fn churn<'a, D: Driver>(
+    testbed: &mut Testbed<D>,
+    churn: &'a Churn,
+    progress: Progress,
+    mut also: impl FnMut(&mut Testbed<D>, HostId),
+) -> Result<(Measures, Population<'a>), ExperimentError> {
     // A client's usual 10 s, or more on a topology so slow that the nodes' own timeouts were raised.
     let timeout = testbed.timing.patience().mul_f64(2.5).max(Duration::from_secs(10));
-    let mut workload = Workload::new(&mut testbed, timeout);
-    let mut present = testbed.sim.running();
-    let (began, traffic_before) = (testbed.sim.now(), testbed.sim.network.traffic());
-    let gap = |testbed: &mut Testbed| {
-        Duration::try_from_secs_f64(-(1.0 - testbed.random.f64()).ln() / churn.rate)
-            .unwrap_or(Duration::MAX)
-    };
-    let (mut next_join, mut next_departure) =
-        (began + gap(&mut testbed), began + gap(&mut testbed));
-
-    let lookups = setup.nodes * setup.lookups;
+    let (mut workload, mut population) =
+        (Workload::new(testbed, timeout), Population::new(testbed, churn));
+    testbed.driver.count_traffic(true);
+    let (began, before) = (testbed.driver.now(), testbed.driver.network().traffic());
+    let lookups = testbed.setup.nodes * testbed.setup.lookups;
     for made in 0..lookups {
         let share = made as f64 / lookups as f64;
-        let lookup_time = began + churn.duration.mul_f64(share);
-        while let change_time = next_join.min(next_departure)
-            && change_time <= lookup_time
-        {
-            workload.run_until(&mut testbed, change_time);
-            if change_time == next_join {
-                join(&mut testbed, &mut present)?;
-                next_join = change_time + gap(&mut testbed);
-            } else {
-                depart(&mut testbed, &workload, &mut present, churn.crash);
-                next_departure = change_time + gap(&mut testbed);
-            }
-        }
-        workload.run_until(&mut testbed, lookup_time);
-        if let Some(index) = pick_member(&mut testbed, &present, |_| true) {
-            workload.ask(&mut testbed, present[index]);
+        population.run_until(testbed, &mut workload, began + churn.duration.mul_f64(share))?;
+        if let Some(asker) = population.pick_member(testbed) {
+            workload.ask(testbed, asker);
+            also(testbed, asker);
         }
         if made % 256 == 0 {
-            progress(0.25 + 0.75 * share);
+            progress(share);
         }
     }
-    workload.run_until(&mut testbed, began + churn.duration);
-    let upkeep_bytes = testbed.sim.network.traffic().upkeep_bytes() - traffic_before.upkeep_bytes();
-    workload.finish(&mut testbed);
-    let upkeep = upkeep_bytes as f64 / churn.duration.as_secs_f64() / setup.nodes as f64;
-    Ok(workload.tally.into_measures(testbed.mean_entries(), upkeep))
+    population.run_until(testbed, &mut workload, began + churn.duration)?;
+    let after = testbed.driver.network().traffic();
+    workload.finish(testbed);
+    let rate =
+        |bytes: u64| bytes as f64 / churn.duration.as_secs_f64() / testbed.setup.nodes as f64;
+    let upkeep = rate(after.upkeep_bytes().saturating_sub(before.upkeep_bytes()));
+    let mut measures = workload.into_measures(testbed.mean_entries(), upkeep);
+    measures.repair_bytes_per_node_s = rate(after.repair_bytes - before.repair_bytes);
+    Ok((measures, population))
 }
 
-fn join(testbed: &mut Testbed, present: &mut Vec<HostId>) -> Result<(), ExperimentError> {
-    if let Some(seed) = pick_member(testbed, present, |_| true) {
-        let id = testbed.unused_id()?;
-        present.push(testbed.start(id, present[seed]));
+impl<'a> Population<'a> {
+    /// As if the churn had always been going on.
+    fn new<D: Driver>(testbed: &mut Testbed<D>, churn: &'a Churn) -> Population<'a> {
+        let mut all =
+            Population { churn, present: testbed.members(), plans: BTreeMap::new(), planned: 0 };
+        let (now, random) = (testbed.driver.now(), &mut testbed.random);
+        match &churn.turnover {
+            Turnover::Rate(rate) => {
+                all.plan(now + wait(random, *rate), Move::Come(None));
+                all.plan(now + wait(random, *rate), Move::Go(None));
+            }
+            Turnover::Sessions(sessions) => {
+                for host in all.present.clone() {
+                    all.plan(now + sessions.draw_rest(random), Move::Go(Some(host)));
+                }
+                // So many are away at any time.
+                let away = churn.downtime.unwrap_or_default().div_duration_f64(sessions.mean());
+                for _ in 0..(away * all.present.len() as f64).round() as usize {
+                    all.plan(now + all.downtime(random), Move::Come(None));
+                }
+            }
+        }
+        all
     }
-    Ok(())
-}
 
-/// A node that is waiting for a lookup is spared, since nobody would be left to judge the answer.
-/// So are the last two members.
-fn depart(testbed: &mut Testbed, workload: &Workload, present: &mut Vec<HostId>, crash: bool) {
-    let has_enough = present.iter().filter(|host| testbed.is_member(**host)).nth(2).is_some();
-    if let Some(index) =
-        pick_member(testbed, present, |host| has_enough && !workload.is_waiting(host))
-    {
-        let host = present.swap_remove(index);
-        if crash {
-            testbed.sim.crash(host);
-        } else {
-            testbed.sim.submit(host, testbed.timing.patience(), Operation::Leave);
+    /// The nodes that are away, and will come back.
+    pub fn returning(&self) -> impl Iterator<Item = HostId> {
+        self.plans.values().filter_map(|it| if let Move::Come(host) = it { *host } else { None })
+    }
+
+    fn run_until<D: Driver>(
+        &mut self,
+        testbed: &mut Testbed<D>,
+        workload: &mut Workload,
+        end: Time,
+    ) -> Result<(), ExperimentError> {
+        while let Some(next) = self.plans.first_entry().filter(|it| it.key().0 <= end) {
+            let ((time, _), step) = next.remove_entry();
+            workload.run_until(testbed, time);
+            match step {
+                Move::Come(host) => self.come(testbed, host)?,
+                Move::Go(host) => self.go(testbed, workload, host),
+            }
+        }
+        workload.run_until(testbed, end);
+        Ok(())
+    }
+
+    fn come<D: Driver>(
+        &mut self,
+        testbed: &mut Testbed<D>,
+        host: Option<HostId>,
+    ) -> Result<(), ExperimentError> {
+        let id = match host {
+            Some(host) => testbed.ids[host],
+            None => testbed.unused_id()?,
+        };
+        let seed = self.pick_member(testbed);
+        let (host, now) = (testbed.start(id, seed), testbed.driver.now());
+        self.present.push(host);
+        match &self.churn.turnover {
+            Turnover::Rate(rate) => {
+                self.plan(now + wait(&mut testbed.random, *rate), Move::Come(None))
+            }
+            Turnover::Sessions(it) => {
+                self.plan(now + it.draw(&mut testbed.random), Move::Go(Some(host)))
+            }
+        }
+        Ok(())
+    }
+
+    /// A node that is waiting for a lookup is spared, since nobody would be left to judge the answer.
+    /// So are the last two members.
+    fn go<D: Driver>(
+        &mut self,
+        testbed: &mut Testbed<D>,
+        workload: &Workload,
+        chosen: Option<HostId>,
+    ) {
+        let has_enough =
+            self.present.iter().filter(|host| testbed.is_member(**host)).nth(2).is_some();
+        let mut candidates =
+            std::iter::repeat_with(|| chosen.or_else(|| self.pick_member(testbed)))
+                .take(8)
+                .flatten();
+        let (gone, now) = (
+            candidates.find(|host| has_enough && !workload.is_waiting(*host)),
+            testbed.driver.now(),
+        );
+        if let Some(host) = gone {
+            self.present.retain(|it| *it != host);
+            match self.churn.crash || !testbed.is_member(host) {
+                true => testbed.driver.crash(host),
+                false => testbed.driver.leave(host, testbed.timing.patience()),
+            }
+        }
+        let random = &mut testbed.random;
+        match (&self.churn.turnover, gone) {
+            (Turnover::Rate(rate), _) => self.plan(now + wait(random, *rate), Move::Go(None)),
+            (_, None) => self.plan(now + REPRIEVE, Move::Go(chosen)),
+            (_, gone) => {
+                self.plan(now + self.downtime(random), Move::Come(self.churn.downtime.and(gone)))
+            }
         }
     }
+
+    fn pick_member<D: Driver>(&self, testbed: &mut Testbed<D>) -> Option<HostId> {
+        let (before, after) =
+            self.present.split_at(testbed.random.usize(..self.present.len().max(1)));
+        after.iter().chain(before).copied().find(|host| testbed.is_member(*host))
+    }
+
+    fn downtime(&self, random: &mut fastrand::Rng) -> Duration {
+        self.churn.downtime.map_or(Duration::ZERO, |mean| wait(random, mean.as_secs_f64().recip()))
+    }
+
+    fn plan(&mut self, time: Time, step: Move) {
+        self.planned += 1;
+        self.plans.insert((time, self.planned), step);
+    }
 }
 
-/// The place in `present` of a random member that `is_fit`.
-fn pick_member(
-    testbed: &mut Testbed,
-    present: &[HostId],
-    is_fit: impl Fn(HostId) -> bool,
-) -> Option<usize> {
-    let start = testbed.random.usize(..present.len().max(1));
-    (start..present.len())
-        .chain(0..start)
-        .find(|index| testbed.is_member(present[*index]) && is_fit(present[*index]))
+/// Until the next of some events that come at random, at this rate a second.
+fn wait(random: &mut fastrand::Rng, rate: f64) -> Duration {
+    Duration::try_from_secs_f64(-(1.0 - random.f64()).ln() / rate).unwrap_or(Duration::MAX)
 }

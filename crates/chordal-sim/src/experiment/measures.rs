@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use chordal_core::client::Trail;
+use chordal_core::Id;
 
 /// How finely the distribution of latencies is kept.
 const QUANTILES: usize = 1000;
@@ -31,6 +31,14 @@ pub struct Measures {
     pub mean_entries: f64,
     /// The encoded bytes that a node sends to keep its lists and tables.
     pub upkeep_bytes_per_node_s: f64,
+    /// With keys: the share of reads that did not bring the value in time.
+    pub unavailable: f64,
+    /// With keys: the share that in the end no node has, nor any that will come back.
+    pub lost: f64,
+    /// With keys: the bytes that a node sends to compare, copy and hand over rows.
+    pub repair_bytes_per_node_s: f64,
+    /// If the setup [asks for them](super::Setup::keeps_rows), in the order of their ends.
+    pub rows: Vec<LookupRow>,
     latency_quantiles_ms: Vec<f64>,
 }
 
@@ -47,32 +55,60 @@ impl Measures {
     }
 }
 
-pub(super) struct Answer {
+/// How one lookup fared.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct LookupRow {
+    /// Since the first was made.
+    pub asked_at: Duration,
+    /// The node that made it.
+    pub asker: Id,
+    /// What it was for.
+    pub key: Id,
+    /// The node that answered, if one did in time.
+    pub owner: Option<Id>,
+    /// Whether that was the true owner when its answer arrived.
     pub is_correct: bool,
+    /// Until its answer, or its failure.
     pub latency: Duration,
+    /// The round trip between the asker and the owner.
     pub direct: Duration,
-    pub trail: Trail,
+    /// Forwards until the owner had it.
+    pub hops: u32,
+    /// How many nodes it waited for in vain.
+    pub timeouts: u32,
+    /// Whether its owner came from a cache.
+    pub is_cache_hit: bool,
 }
 
 #[derive(Default)]
 pub(super) struct Tally {
-    pub lookups: u64,
+    lookups: u64,
     correct: u64,
     hops: u64,
     timeouts: u64,
     cache_hits: u64,
     direct: Duration,
     latencies_ms: Vec<f64>,
+    rows: Option<Vec<LookupRow>>,
 }
 
 impl Tally {
-    pub fn add(&mut self, answer: &Answer) {
-        self.correct += u64::from(answer.is_correct);
-        self.hops += u64::from(answer.trail.hops);
-        self.timeouts += u64::from(answer.trail.timeouts);
-        self.cache_hits += u64::from(answer.trail.cache_hit);
-        self.direct += answer.direct;
-        self.latencies_ms.push(answer.latency.as_secs_f64() * 1000.0);
+    pub fn new(keeps_rows: bool) -> Tally {
+        Tally { rows: keeps_rows.then(Vec::new), ..Tally::default() }
+    }
+
+    pub fn add(&mut self, row: LookupRow) {
+        self.lookups += 1;
+        self.correct += u64::from(row.is_correct);
+        self.hops += u64::from(row.hops);
+        self.timeouts += u64::from(row.timeouts);
+        self.cache_hits += u64::from(row.is_cache_hit);
+        self.direct += row.direct;
+        self.latencies_ms.extend(row.owner.map(|_| row.latency.as_secs_f64() * 1000.0));
+        if let Some(rows) = &mut self.rows {
+            rows.push(row);
+        }
     }
 
     pub fn into_measures(mut self, mean_entries: f64, upkeep_bytes_per_node_s: f64) -> Measures {
@@ -93,6 +129,10 @@ impl Tally {
             cache_hit_rate: mean(self.cache_hits as f64),
             mean_entries,
             upkeep_bytes_per_node_s,
+            unavailable: 0.0,
+            lost: 0.0,
+            repair_bytes_per_node_s: 0.0,
+            rows: self.rows.take().unwrap_or_default(),
             latency_quantiles_ms: (0..=QUANTILES)
                 .map(|index| quantile(index).copied().unwrap_or(0.0))
                 .collect(),

@@ -1,103 +1,155 @@
 //! A settled ring on a topology.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 use std::time::Duration;
 
-use chordal_core::{Id, Timing};
+use chordal_core::client::TableKind;
+use chordal_core::{Config, Id, Routing, Timing};
 
-use super::{ExperimentError, Progress, Setup};
-use crate::{HostId, Sim, oracle};
+use super::bare::Bare;
+use super::driver::Driver;
+use super::setup::{ExperimentError, Progress, Setup};
+use crate::oracle::Truth;
+use crate::{HostId, Sim};
 
 /// How much of an experiment's time goes into joining, and then into filling the tables.
-const JOINED: f64 = 0.2;
-const SETTLED: f64 = 0.7;
+const JOINED: f64 = 0.1;
+const SETTLED: f64 = 0.6;
+/// In a ring this small, the lists alone find any id in a few hops.
+const FIRST_WAVE: usize = 128;
 
-pub(super) struct Testbed<'a> {
-    pub sim: Sim,
+pub(super) struct Testbed<'a, D = Bare> {
+    pub driver: D,
     pub setup: &'a Setup,
-    /// Independent of the simulator's, which each routing draws on differently.
+    /// Independent of the driver's, which each routing draws on differently.
     pub random: fastrand::Rng,
-    /// The nodes that have started, and have not been told to go.
+    /// All that have ever started.
     pub nodes: BTreeMap<Id, HostId>,
+    /// By host.
+    pub ids: Vec<Id>,
     pub timing: Timing,
-    used_ids: BTreeSet<Id>,
+    /// The same for every node.
+    pub config: Config,
+    /// By host: where it is in the topology.
+    places: Rc<RefCell<Vec<u16>>>,
+    salt: u64,
 }
 
-impl<'a> Testbed<'a> {
+impl<'a, D: Driver> Testbed<'a, D> {
     /// With no node yet.
-    pub fn new(setup: &'a Setup) -> Testbed<'a> {
+    pub fn new(setup: &'a Setup, driver: impl FnOnce(u64) -> D) -> Self {
         let mut random =
             fastrand::Rng::with_seed(setup.seed ^ (setup.nodes as u64).rotate_left(32));
-        let mut sim = Sim::new(random.u64(..));
-        // The protocol tests see to that, and here it would only cost time.
-        sim.checks_invariants = false;
-        let (topology, salt) = (setup.topology.clone(), random.u64(..));
-        let (hosts, longest) = (topology.hosts(), topology.longest_round_trip());
-        let place = move |node: HostId| {
-            fastrand::Rng::with_seed(salt.wrapping_add(node as u64)).usize(..hosts)
-        };
-        sim.network.delay = Box::new(move |from, to| topology.delay(place(from), place(to)));
-        sim.network.jitter = Duration::ZERO;
+        let (mut driver, places) =
+            (driver(random.u64(..)), Rc::new(RefCell::new(Vec::<u16>::new())));
+        let (topology, known) = (setup.topology.clone(), places.clone());
+        driver.network().delay = Box::new(move |from, to| {
+            let places = known.borrow();
+            topology.delay(places[from].into(), places[to].into())
+        });
+        driver.network().jitter = Duration::ZERO;
 
+        let mut config =
+            Config { stores: false, knows_atomic_keys: false, copies: 1, ..Config::new("") };
+        config.set_network(setup.network);
+        let timing = &mut config.timing;
         // An operator would set the timeouts so that no live node is taken for dead.
-        let mut timing = Timing::of(setup.network);
-        timing.retry = timing.retry.max(longest / (timing.tries - 1));
-        Testbed { sim, setup, random, nodes: BTreeMap::new(), used_ids: BTreeSet::new(), timing }
+        timing.retry = timing.retry.max(setup.topology.longest_round_trip() / (timing.tries - 1));
+        if let Some(period) = setup.stabilise {
+            (timing.stabilize, timing.fix_fingers, timing.probe) = (period, period * 4, period * 8);
+        }
+        (config.routing, config.custom_routing) = (setup.routing, setup.custom_routing.clone());
+        (config.bits, config.successors, config.cache) =
+            (setup.bits, setup.successors, setup.cache);
+        config.extra_parts = setup.with.clone();
+        let (nodes, ids, salt) = (BTreeMap::new(), Vec::new(), random.u64(..));
+        Testbed { driver, setup, random, nodes, ids, timing: config.timing, config, places, salt }
     }
 
-    /// All of the setup's nodes join at once, and settle.
-    pub fn settled(setup: &'a Setup, progress: Progress) -> Result<Testbed<'a>, ExperimentError> {
-        let mut testbed = Testbed::new(setup);
-        for _ in 0..setup.nodes {
-            let id = testbed.unused_id()?;
-            testbed.start(id, 0);
+    /// The setup's nodes join, and settle. Only then are messages lost.
+    pub fn settled(mut self, progress: Progress) -> Result<Self, ExperimentError> {
+        self.setup.check_ids(self.setup.nodes)?;
+        let mut ids = BTreeSet::new();
+        while ids.len() < self.setup.nodes {
+            ids.insert(self.random_id());
         }
-        testbed.settle(progress)?;
-        Ok(testbed)
+        // A routing that is not ours may need the tables of a ring to fill those of a joiner.
+        let is_gradual = self.setup.custom_routing.is_some();
+        let doublings =
+            if is_gradual { ids.len().div_ceil(FIRST_WAVE).next_power_of_two().ilog2() } else { 0 };
+        for wave in (1..=doublings).rev() {
+            self.join_all(ids.iter().copied().step_by(1 << wave));
+            self.driver.run_for(self.timing.patience() * 10);
+        }
+        self.join_all(ids.into_iter());
+        self.settle(progress)?;
+        self.driver.network().loss = self.setup.loss;
+        Ok(self)
+    }
+
+    /// Each joins through its successor, while messages take no time. In the order of their ids,
+    /// each then changes the lists of much the same nodes as the last. What it has measured is then cleared.
+    pub fn join_all(&mut self, ids: impl Iterator<Item = Id>) {
+        let delay =
+            std::mem::replace(&mut self.driver.network().delay, Box::new(|_, _| Duration::ZERO));
+        let first = self.ids.len();
+        for id in ids {
+            if !self.nodes.contains_key(&id) {
+                self.start(id, self.owner(id));
+                self.driver.run_for(Duration::ZERO);
+            }
+        }
+        self.driver.network().delay = delay;
+        (first..self.ids.len()).for_each(|host| self.driver.clear_table(host));
     }
 
     pub fn random_id(&mut self) -> Id {
-        let id = Id::from_bytes(std::array::from_fn(|_| self.random.u8(..)));
-        id.truncated(self.setup.bits)
+        Id::from_bytes(std::array::from_fn(|_| self.random.u8(..))).truncated(self.setup.bits)
     }
 
     /// No two nodes are ever given the same id.
     pub fn unused_id(&mut self) -> Result<Id, ExperimentError> {
-        let bits = self.setup.bits;
-        if 1usize.checked_shl(bits).is_some_and(|ids| self.used_ids.len() >= ids) {
-            return Err(ExperimentError(format!(
-                "{bits} bits give too few ids for so many nodes; raise --bits"
-            )));
-        }
+        self.setup.check_ids(self.nodes.len() + 1)?;
         loop {
             let id = self.random_id();
-            if self.used_ids.insert(id) {
+            if !self.nodes.contains_key(&id) {
                 return Ok(id);
             }
         }
     }
 
-    /// Starts a node that joins through `seed`. The first founds the ring.
-    pub fn start(&mut self, id: Id, seed: HostId) -> HostId {
-        let (setup, timing, capacity) = (self.setup, self.timing, self.random.u32(1..=1000));
-        let host = self.sim.join(seed, |config| {
-            (config.id, config.bits, config.timing) = (Some(id), setup.bits, timing);
-            (config.stores, config.copies, config.successors) = (false, 1, setup.successors);
-            (config.routing, config.extra_parts) = (setup.routing, setup.with.clone());
-            (config.cache, config.capacity) = (setup.cache, capacity);
-        });
+    /// Starts a node that joins through `seed`, or founds the ring. Its place and its capacity follow from its id.
+    pub fn start(&mut self, id: Id, seed: Option<HostId>) -> HostId {
+        let mut random = fastrand::Rng::with_seed(self.salt ^ id.to_number(64).reverse_bits());
+        let (capacity, place) = (random.u32(1..=1000), random.usize(..self.setup.topology.hosts()));
+        let seeds = Vec::from_iter(seed.map(Sim::address));
+        let config = Config { id: Some(id), seeds, capacity, ..self.config.clone() };
+        if let Some(&host) = self.nodes.get(&id) {
+            self.driver.restart(host, config);
+            return host;
+        }
+        self.places.borrow_mut().push(place as u16);
+        let host = self.driver.start(config);
+        self.ids.push(id);
         self.nodes.insert(id, host);
         host
     }
 
     /// Runs until the lists and fingers are right, and the other tables have had time to fill.
     pub fn settle(&mut self, progress: Progress) -> Result<(), ExperimentError> {
-        self.run_until(oracle::check_lists)?;
         for step in 0..10 {
             progress(JOINED + (SETTLED - JOINED) * f64::from(step) / 10.0);
-            self.sim.run_for(self.timing.fix_fingers / 10);
+            self.driver.run_for(self.timing.fix_fingers.max(self.timing.patience() * 15) / 10);
         }
-        self.run_until(oracle::check_fingers)?;
+        let limit = self.driver.now() + self.timing.patience() * 300 + self.timing.fix_fingers;
+        while !self.is_right() {
+            if self.driver.now() > limit {
+                return Err(ExperimentError("the ring did not settle".into()));
+            }
+            self.driver.run_for(self.timing.patience());
+        }
         progress(SETTLED);
         Ok(())
     }
@@ -105,15 +157,17 @@ impl<'a> Testbed<'a> {
     /// The bytes a second that each node sends while nobody asks for anything, over one longest
     /// period of upkeep. The ring is young and its rounds still a little frequent, so this errs high.
     pub fn idle_upkeep(&mut self) -> f64 {
-        let (before, window) = (self.sim.network.traffic().bytes, self.timing.fix_fingers);
-        self.sim.run_for(window);
-        (self.sim.network.traffic().bytes - before) as f64
+        let (before, window) = (self.driver.network().traffic().bytes, self.timing.fix_fingers);
+        self.driver.count_traffic(true);
+        self.driver.run_for(window);
+        self.driver.count_traffic(false);
+        (self.driver.network().traffic().bytes - before) as f64
             / window.as_secs_f64()
             / self.nodes.len() as f64
     }
 
     pub fn is_member(&self, host: HostId) -> bool {
-        self.sim.node(host).is_some_and(|node| node.neighbourhood().is_some())
+        self.driver.neighbourhood(host).is_some()
     }
 
     /// The true owner: the first member at or after `id`.
@@ -125,25 +179,43 @@ impl<'a> Testbed<'a> {
             .find(|host| self.is_member(*host))
     }
 
-    /// How many distinct other nodes a member's routing may choose from, on average.
-    pub fn mean_entries(&self) -> f64 {
-        let members = || self.nodes.values().filter(|host| self.is_member(**host));
-        let entries = members().filter_map(|host| self.sim.node(*host)).map(|node| {
-            node.routing().entries.iter().map(|entry| entry.peer.id).collect::<BTreeSet<_>>().len()
-        });
-        entries.sum::<usize>() as f64 / members().count().max(1) as f64
+    /// In the order of their ids.
+    pub fn members(&self) -> Vec<HostId> {
+        self.nodes.values().copied().filter(|host| self.is_member(*host)).collect()
     }
 
-    fn run_until(&mut self, check: fn(&Sim) -> oracle::Verdict) -> Result<(), ExperimentError> {
-        let limit = self.sim.now() + self.timing.patience() * 300;
-        loop {
-            match check(&self.sim) {
-                Err(_) if self.sim.now() < limit => self.sim.run_for(self.timing.patience()),
-                verdict => {
-                    return verdict
-                        .map_err(|why| ExperimentError(format!("the ring did not settle: {why}")));
-                }
-            }
-        }
+    /// How many distinct other nodes a member's routing may choose from, on average.
+    pub fn mean_entries(&self) -> f64 {
+        let members = self.members();
+        let entries = members.iter().map(|host| {
+            BTreeSet::from_iter(self.driver.routing(*host).entries.iter().map(|it| it.peer.id))
+                .len()
+        });
+        entries.sum::<usize>() as f64 / members.len().max(1) as f64
+    }
+
+    /// Whether every node is a member, with the lists and the fingers that the sorted ids dictate.
+    fn is_right(&self) -> bool {
+        let peer = |host: &HostId| Some((self.driver.neighbourhood(*host)?.node.clone(), *host));
+        let Some(truth) = self.nodes.values().map(peer).collect::<Option<_>>().map(Truth::among)
+        else {
+            return false;
+        };
+        let has_fingers =
+            self.setup.routing != Routing::Fast && self.setup.custom_routing.is_none();
+        let length = self.config.list_length().min(self.nodes.len() - 1);
+        self.nodes.iter().all(|(&id, &host)| {
+            let others = || truth.from(id).map(|(peer, _)| peer).filter(|it| it.id != id);
+            let has_lists = self.driver.neighbourhood(host).is_some_and(|around| {
+                around.successors.peers.iter().eq(others().take(length))
+                    && around.predecessors.peers.iter().eq(others().rev().take(length))
+            });
+            let has_its_fingers = || {
+                let entries = self.driver.routing(host).entries;
+                let fingers = entries.iter().filter(|it| it.kind == TableKind::Finger);
+                fingers.map(|it| &it.peer).eq(truth.fingers(id, self.setup.bits))
+            };
+            has_lists && (!has_fingers || has_its_fingers())
+        })
     }
 }

@@ -22,8 +22,12 @@ impl Truth {
     /// The ring that the running nodes should form.
     pub fn of(sim: &Sim) -> Truth {
         let running = sim.running().into_iter();
-        let mut nodes: Vec<_> =
-            running.filter_map(|host| Some((sim.node(host)?.peer().clone(), host))).collect();
+        Truth::among(
+            running.filter_map(|host| Some((sim.node(host)?.peer().clone(), host))).collect(),
+        )
+    }
+
+    pub(crate) fn among(mut nodes: Vec<(Peer, HostId)>) -> Truth {
         nodes.sort();
         Truth(nodes)
     }

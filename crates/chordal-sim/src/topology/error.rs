@@ -13,6 +13,6 @@ pub(super) fn error_at(line: usize, column: usize, why: impl std::fmt::Display) 
 }
 
 /// The start of a user's text, for a message.
-pub(super) fn quoted(text: &str) -> String {
+pub(crate) fn quoted(text: &str) -> String {
     format!("{:?}", &text[..text.floor_char_boundary(40)])
 }

@@ -13,7 +13,7 @@ const MAX_LINE_BYTES: usize = 1 << 20;
 const SPREADSHEET_ERRORS: [&str; 7] =
     ["#N/A", "#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!"];
 
-pub(super) struct Line {
+pub(crate) struct Line {
     /// From 1.
     pub number: usize,
     pub text: String,
@@ -26,7 +26,7 @@ struct Reader<R> {
     follows_return: bool,
 }
 
-pub(super) fn of(input: impl Read) -> impl Iterator<Item = Parsed<Line>> {
+pub(crate) fn of(input: impl Read) -> impl Iterator<Item = Parsed<Line>> {
     let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
     let input = BufReader::with_capacity(64 << 10, text);
     let mut reader = Reader { input, number: 0, bytes: 0, follows_return: false };

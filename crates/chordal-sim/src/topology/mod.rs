@@ -4,7 +4,7 @@ mod cell;
 mod cells;
 mod error;
 mod hosts;
-mod lines;
+pub(crate) mod lines;
 mod matrix;
 mod measurements;
 mod names;
@@ -18,6 +18,7 @@ use std::io::Read;
 
 use self::cells::Table;
 pub use self::error::TopologyError;
+pub(crate) use self::error::quoted;
 pub use self::hosts::{Reading, Topology};
 use self::numbers::Numbers;
 use self::triples::Triples;

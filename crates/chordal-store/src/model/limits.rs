@@ -12,6 +12,8 @@ pub const MAX_FRAME_BYTES: usize = MAX_VALUE_BYTES + (1 << 20);
 pub const MAX_COPIES: usize = 7;
 /// The most watches that one node serves.
 pub const MAX_WATCHES: usize = 65_536;
+/// The most prefixes that are watched at once. Every write is compared with each.
+pub const MAX_PREFIXES: usize = 256;
 /// The latest expiry that RFC 3339 can write: the end of the year 9999, in milliseconds.
 pub const MAX_EXPIRY_MS: u64 = 253_402_300_799_999;
 

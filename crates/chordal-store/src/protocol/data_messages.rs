@@ -275,6 +275,8 @@ pub struct Notice {
     pub record: Record,
     /// Counted from 1. Absent, with an empty record, when the key's replicas have changed.
     pub number: Option<u64>,
+    /// Only in one that a node sends to itself: the watched prefix that it is for.
+    pub prefix: Option<Bytes>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,4 +1,4 @@
-//! A replica's part in a watch: who has subscribed to which key.
+//! A replica's part in a watch: who has subscribed to which key, and the prefixes that its own node watches.
 
 use std::collections::BTreeMap;
 
@@ -15,6 +15,8 @@ const MAX_SUBSCRIPTIONS: usize = 1 << 18;
 #[derive(Default)]
 pub(crate) struct Subscribers {
     by_key: BTreeMap<Bytes, Vec<Subscription>>,
+    /// Their one subscriber is this node.
+    prefixes: BTreeMap<Bytes, Subscription>,
     count: usize,
     next_sweep: Time,
 }
@@ -50,15 +52,28 @@ impl Subscribers {
         Some(Subscribed { token, notices: None })
     }
 
+    /// Likewise. The feeds bound their number. Returns whether it is new.
+    pub fn subscribe_to_prefix(&mut self, env: &Env, prefix: Bytes) -> bool {
+        let notices = self.prefixes.get(&prefix).map(|it| it.notices);
+        let (peer, until) = (env.me.clone(), env.now + SUBSCRIPTION_LEASE);
+        self.prefixes.insert(prefix, Subscription { peer, until, notices: notices.unwrap_or(0) });
+        notices.is_none()
+    }
+
     pub fn has_any(&self, key: &[u8]) -> bool {
-        self.by_key.contains_key(key)
+        self.by_key.contains_key(key) || self.prefixes.keys().any(|it| key.starts_with(it))
     }
 
     /// A watcher hears only of what is on disk, so no crash takes back what it was told.
     pub fn changed(&mut self, out: &mut Outbox, disk: &Disk, change: &Record) {
-        for subscription in self.by_key.get_mut(&change.key).into_iter().flatten() {
+        let to_key = self.by_key.get_mut(&change.key).into_iter().flatten().map(|it| (None, it));
+        let to_prefixes = self.prefixes.iter_mut().filter(|(it, _)| change.key.starts_with(it));
+        for (prefix, subscription) in
+            to_key.chain(to_prefixes.map(|(prefix, it)| (Some(prefix.clone()), it)))
+        {
             subscription.notices += 1;
-            let notice = Notice { record: change.clone(), number: Some(subscription.notices) };
+            let notice =
+                Notice { record: change.clone(), number: Some(subscription.notices), prefix };
             out.send_after_sync(disk, &subscription.peer, notice);
         }
     }
@@ -69,20 +84,21 @@ impl Subscribers {
             for subscription in subscriptions {
                 out.send(
                     &subscription.peer,
-                    Notice { record: Record::empty(key.clone()), number: None },
+                    Notice { record: Record::empty(key.clone()), number: None, prefix: None },
                 );
             }
         }
     }
 
     pub fn deadline(&self) -> Time {
-        if self.count == 0 { Time::NEVER } else { self.next_sweep }
+        if self.count == 0 && self.prefixes.is_empty() { Time::NEVER } else { self.next_sweep }
     }
 
     pub fn tick(&mut self, env: &Env) {
         if self.deadline() <= env.now {
             self.next_sweep = env.now + SUBSCRIPTION_RENEWAL;
             self.by_key.values_mut().for_each(|all| all.retain(|it| env.now < it.until));
+            self.prefixes.retain(|_, it| env.now < it.until);
             self.by_key.retain(|_, all| !all.is_empty());
             self.count = self.by_key.values().map(Vec::len).sum();
         }

@@ -84,6 +84,9 @@ impl Store {
 
             Subscribe(subscribe) => replica_side::subscribe(env, out, replica, from, subscribe),
             Subscribed(answer) => coordinator.subscribed(env, out, from, answer),
+            Notice(notice) if notice.prefix.is_some() => {
+                self.prefix_feeds.noticed(env, out, from, notice)
+            }
             Notice(notice) => self.feeds.noticed(env, out, from, notice),
 
             // Tokens are unique, so at most one of these knows it.

@@ -16,6 +16,7 @@ use crate::data_messages::Standing;
 use crate::gc::collector::Collector;
 use crate::gc::epochs::Epochs;
 use crate::gc::sure_time::SureTime;
+use crate::limits::{MAX_PREFIXES, MAX_WATCHES};
 use crate::model::moment::Moment;
 use crate::model::placement::Placement;
 use crate::protocol::env::Env;
@@ -66,6 +67,7 @@ pub struct Store {
     prefetch: Prefetch,
     read_ahead: ReadAhead,
     feeds: Feeds,
+    prefix_feeds: Feeds,
 }
 
 /// Opening, and what every step needs.
@@ -100,7 +102,8 @@ impl Store {
             batch_answers: BatchAnswers::default(),
             prefetch: Prefetch::default(),
             read_ahead: ReadAhead::default(),
-            feeds: Feeds::new(tokens.split_off()),
+            feeds: Feeds::new(tokens.split_off(), MAX_WATCHES),
+            prefix_feeds: Feeds::new(tokens.split_off(), MAX_PREFIXES),
             replica,
             env,
         };
@@ -136,6 +139,7 @@ impl Store {
             self.coordinator.deadline(&self.env),
             self.prefetch.deadline(&self.env),
             self.feeds.deadline(self.coordinator.may_subscribe()),
+            self.prefix_feeds.deadline(true),
         ];
         deadlines.into_iter().fold(Time::NEVER, Time::min)
     }
@@ -165,6 +169,11 @@ impl Store {
             && let Some(key) = feeds.next_renewal(env)
         {
             coordinator.subscribe(env, out, around, key);
+        }
+        self.prefix_feeds.tick(env, out);
+        while let Some(prefix) = self.prefix_feeds.next_renewal(env) {
+            let is_new = replica.subscribers.subscribe_to_prefix(env, prefix.clone());
+            self.prefix_feeds.renewed_here(env, random, out, &prefix, is_new);
         }
         prefetch.tick(env, out, replica)?;
         replica.rows.erase_disowned(env.now)?;
@@ -221,6 +230,7 @@ impl Store {
         self.handoff.check_invariants(&self.replica)?;
         self.coordinator.check_invariants()?;
         self.prefetch.check_invariants()?;
+        self.prefix_feeds.check_invariants()?;
         self.feeds.check_invariants()
     }
 
@@ -267,6 +277,11 @@ impl Store {
     /// Waits for changes to a key.
     pub fn watch(&mut self, ticket: Ticket, watch: Watch) {
         self.feeds.poll(&self.env, &mut self.out, ticket, watch);
+    }
+
+    /// Waits for changes to this node's own copies of the keys that start with the watch's.
+    pub fn watch_prefix(&mut self, ticket: Ticket, watch: Watch) {
+        self.prefix_feeds.poll(&self.env, &mut self.out, ticket, watch);
     }
 
     /// Runs a round of anti-entropy.

@@ -29,6 +29,7 @@ const MAX_SOURCES: usize = 16;
 
 pub(crate) struct Feeds {
     tokens: Tokens,
+    max_feeds: usize,
     by_key: BTreeMap<Bytes, Feed>,
     /// The keys whose subscriptions are to be renewed.
     renewals: Pending<Bytes>,
@@ -62,9 +63,9 @@ struct Feed {
 }
 
 impl Feeds {
-    pub fn new(tokens: Tokens) -> Feeds {
+    pub fn new(tokens: Tokens, max_feeds: usize) -> Feeds {
         let (by_key, renewals, polls) = Default::default();
-        Feeds { tokens, by_key, renewals, polls, bytes: 0 }
+        Feeds { tokens, max_feeds, by_key, renewals, polls, bytes: 0 }
     }
 
     /// Answers a watcher now if there is news for it, and else keeps it waiting.
@@ -74,7 +75,7 @@ impl Feeds {
             return out.fail(request, Refused.because(too_large.to_string()));
         }
         let is_new = !self.by_key.contains_key(&watch.key);
-        if self.polls.len() >= MAX_WATCHES || (is_new && self.by_key.len() >= MAX_WATCHES) {
+        if self.polls.len() >= MAX_WATCHES || (is_new && self.by_key.len() >= self.max_feeds) {
             return out.fail(request, Unavailable.because("the node has too many watches"));
         }
         // A slice would keep its whole frame in memory.
@@ -94,14 +95,14 @@ impl Feeds {
     }
 
     pub fn noticed(&mut self, env: &Env, out: &mut Outbox, from: &Peer, notice: Notice) {
-        let Some(feed) = self.by_key.get_mut(&notice.record.key) else { return };
+        let key = notice.prefix.unwrap_or_else(|| notice.record.key.clone());
+        let Some(feed) = self.by_key.get_mut(&key) else { return };
         let Some(number) = notice.number else { return feed.renew_now(env, &mut self.renewals) };
         if feed.sources.len() < MAX_SOURCES {
             let heard = feed.sources.entry(from.id).or_insert(Some(0));
             *heard = heard.and_then(|it| it.checked_add(1)).filter(|next| *next == number);
         }
         if !feed.has_told_all_of(&notice.record) {
-            let key = notice.record.key.clone();
             self.append(env, out, &key, Some(notice.record));
         }
     }
@@ -133,6 +134,19 @@ impl Feeds {
         if !(is_whole && is_same_set) {
             self.append(env, out, key, None);
         }
+    }
+
+    /// This node has the subscription itself. Its notices may wait for the disk, but are not lost.
+    pub fn renewed_here(
+        &mut self,
+        env: &Env,
+        random: &mut Rng,
+        out: &mut Outbox,
+        key: &Bytes,
+        is_new: bool,
+    ) {
+        let counts = Vec::from_iter(is_new.then_some((env.me.id, None)));
+        self.renewed(env, random, out, key, SetId::default(), counts);
     }
 
     /// Watchers are told why, and then wait for the next try.

@@ -93,6 +93,11 @@ impl Mirror {
         expired.into_iter().map(Difference::Expired).collect()
     }
 
+    /// Whether any value is visible.
+    pub fn has_values(&self) -> bool {
+        self.entries.values().any(|it| it.value.is_some())
+    }
+
     /// When the next lifetime ends.
     pub fn next_expiry_ms(&self) -> Option<u64> {
         self.expiries.first().map(|(at, _)| *at)

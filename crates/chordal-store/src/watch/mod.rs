@@ -8,6 +8,9 @@
 //!
 //! Every replica sends, and merging twice does no harm, so losing one delays nothing. Whenever
 //! something may have been missed, the watcher is told to read the key again.
+//!
+//! The keys with some prefix are on every node. So each node has a feed of the changes to its own copies
+//! of them, and the watcher polls all the nodes.
 
 pub(crate) mod feeds;
 pub(crate) mod mirror;

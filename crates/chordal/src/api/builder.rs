@@ -1,13 +1,19 @@
 //! A node's settings.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use chordal_core::Config;
+use chordal_ring::custom::CustomRouting;
+use futures_util::FutureExt;
+use tokio::task::JoinError;
 
 use crate::net::Transport;
 use crate::{
-    CachePolicy, Error, Id, LocalNetwork, Network, Node, Routing, Secret, SyncPolicy, disk, driver,
+    CachePolicy, Error, Id, LocalNetwork, Network, Node, Request, Routing, Secret, SyncPolicy,
+    disk, driver,
 };
 
 const DEFAULT_CACHE_BYTES: usize = 256 << 20;
@@ -35,6 +41,7 @@ impl NodeBuilder {
             transport: Transport::Tcp,
             insecure: false,
             has_own_thread: false,
+            handler: None,
             data: None,
             disk: disk::Settings { sync: SyncPolicy::default(), cache_bytes: DEFAULT_CACHE_BYTES },
             config: Config::new(""),
@@ -70,7 +77,8 @@ impl NodeBuilder {
 
     /// Runs the node on a network inside this process, where any name is an address.
     pub fn in_process(mut self, network: &LocalNetwork, name: impl Into<String>) -> NodeBuilder {
-        self.settings.transport = Transport::Local(network.clone());
+        let name = name.into();
+        self.settings.transport = Transport::Local(network.seen_from(&name));
         self.listen(name)
     }
 
@@ -160,6 +168,58 @@ impl NodeBuilder {
     pub fn routing(mut self, routing: Routing) -> NodeBuilder {
         self.settings.config.routing = routing;
         self
+    }
+
+    /// Has it use a [routing of your own](crate::routing). [`routing`](Self::routing) then gives only the length of its lists.
+    pub fn custom_routing(mut self, routing: CustomRouting) -> NodeBuilder {
+        self.settings.config.custom_routing = Some(routing);
+        self
+    }
+
+    /// Up to 256 bytes that others see as this [member's](crate::Member::data), such as the port of its service.
+    pub fn member_data(mut self, data: impl AsRef<[u8]>) -> NodeBuilder {
+        self.settings.config.member_data = Bytes::copy_from_slice(data.as_ref());
+        self
+    }
+
+    /// What the node does when it is [asked](crate::Handle::ask) about a key that it owns, or hears a
+    /// [broadcast](crate::Handle::broadcast), whose reply is dropped.
+    ///
+    /// Each request is a task of its own, which runs to its end unless the node stops. Past 1,024 of those, or
+    /// 64 MiB, askers wait and broadcasts are missed.
+    pub fn handler<F>(
+        mut self,
+        handler: impl Fn(Request) -> F + Send + Sync + 'static,
+    ) -> NodeBuilder
+    where
+        F: Future<Output: Into<Bytes>> + Send + 'static,
+    {
+        self.settings.handler = Some(driver::Handler(Arc::new(move |request| {
+            handler(request).map(Into::into).boxed()
+        })));
+        self
+    }
+
+    /// Like [`handler`](Self::handler), for a function that may block. Each request has a thread.
+    pub fn blocking_handler<R: Into<Bytes>>(
+        self,
+        handler: impl Fn(Request) -> R + Send + Sync + 'static,
+    ) -> NodeBuilder {
+        let handler = Arc::new(handler);
+        self.handler(move |request| {
+            let handler = handler.clone();
+            async move {
+                match tokio::task::spawn_blocking(move || handler(request).into())
+                    .await
+                    .map_err(JoinError::try_into_panic)
+                {
+                    Ok(reply) => reply,
+                    Err(Ok(panic)) => std::panic::resume_unwind(panic),
+                    // The runtime is ending, and this task with it.
+                    Err(Err(_)) => std::future::pending().await,
+                }
+            }
+        })
     }
 
     /// How fit the node is to be a super node in [`Routing::Improved`]: the highest in a cell is

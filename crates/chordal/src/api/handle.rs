@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use chordal_core::Position;
 use chordal_core::client::{self, Change, Get, Listing, Operation, Renew, Scan, Set};
 use chordal_core::limits::{self, MAX_VALUE_BYTES, MAX_VALUES_PER_WRITE};
+use chordal_core::{Fingerprint, Position};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
@@ -15,7 +15,7 @@ use crate::base::clock::Clock;
 use crate::net::{self, Transport};
 use crate::{
     Activity, Entry, Error, ErrorKind, Id, IdArc, LocalNetwork, Peer, Receipt, Ring, Route, Secret,
-    Status, TimeToLive, Watch,
+    Status, TimeToLive,
 };
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -124,8 +124,7 @@ impl Handle {
             if page.unlisted > 0 {
                 return Ok(TimeToLive::Permanent);
             }
-            // Only a node of release 0.1.0 does not tell its time.
-            let now_ms = page.wall_ms.unwrap_or_else(|| Clock::start().now().wall_us / 1000);
+            let now_ms = time_of(&page);
             for value in page.sets.iter().flat_map(|set| &set.values) {
                 let Some(at_ms) = value.expires_at_ms else { return Ok(TimeToLive::Permanent) };
                 longest = longest.max(Some(Duration::from_millis(at_ms.saturating_sub(now_ms))));
@@ -135,6 +134,29 @@ impl Handle {
                 return Ok(longest.map_or(TimeToLive::Absent, TimeToLive::Limited));
             }
         }
+    }
+
+    /// The same for one of the key's values, however large its set is.
+    pub async fn time_to_live_of(
+        &self,
+        key: impl AsRef<[u8]>,
+        value: impl AsRef<[u8]>,
+    ) -> Result<TimeToLive, Error> {
+        let from = Position {
+            id: Id::of(&key),
+            key: copy(&key),
+            fingerprint: Fingerprint::of(value.as_ref()),
+        };
+        let page = self
+            .page(key.as_ref(), Get { from: Some(from), at_most: Some(1), ..Get::default() })
+            .await?;
+        let found =
+            page.sets.iter().flat_map(|set| &set.values).find(|it| it.bytes == value.as_ref());
+        let left = |at_ms: u64| {
+            TimeToLive::Limited(Duration::from_millis(at_ms.saturating_sub(time_of(&page))))
+        };
+        Ok(found
+            .map_or(TimeToLive::Absent, |it| it.expires_at_ms.map_or(TimeToLive::Permanent, left)))
     }
 
     /// The key's values, sorted by their bytes. For a set too large to hold, see [`values`](Self::values).
@@ -218,14 +240,6 @@ impl Handle {
     pub fn local_entries(&self) -> impl Stream<Item = Result<Entry, Error>> + Send + Unpin + use<> {
         let scan = |_, from| Operation::Scan(Scan { from, local: true, ..Scan::default() });
         entries(self.sets(Bytes::new(), scan))
-    }
-
-    /// The key's values, then [`Ready`](crate::Event::Ready), and then each change. It goes on when
-    /// the key's replicas move or die.
-    ///
-    /// Writes to one value that overlap in time may show as their net effect alone.
-    pub fn watch(&self, key: impl AsRef<[u8]>) -> Watch {
-        Watch::new(self.caller.clone(), self.timeout, copy(key))
     }
 
     /// The node that [owns](crate::Ownership) the key.
@@ -420,6 +434,11 @@ fn entries(
     sets: impl Stream<Item = Result<Set, Error>>,
 ) -> impl Stream<Item = Result<Entry, Error>> {
     sets.map_ok(|set| stream::iter(Entry::all_of(set).map(Ok))).try_flatten()
+}
+
+/// Only a node of release 0.1.0 does not tell it.
+fn time_of(page: &Listing) -> u64 {
+    page.wall_ms.unwrap_or_else(|| Clock::start().now().wall_us / 1000)
 }
 
 /// Takes as many of `values` as one write may carry.

@@ -38,6 +38,8 @@ pub struct Member {
     pub ready: bool,
     /// What is wrong with it, and needs an operator. A member that is only catching up has none.
     pub trouble: Option<String>,
+    /// What its program [tells the others](crate::NodeBuilder::member_data) of itself.
+    pub data: crate::Bytes,
 }
 
 impl Ring {
@@ -48,11 +50,12 @@ impl Ring {
     }
 
     pub(crate) fn from_wire(found: client::Members) -> Ring {
-        let member = |client::Member { peer, keys, ready, trouble }| Member {
+        let member = |client::Member { peer, keys, ready, trouble, data }| Member {
             node: peer,
             keys,
             ready,
             trouble,
+            data,
         };
         Ring {
             members: found.members.into_iter().map(member).collect(),

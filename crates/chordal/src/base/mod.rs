@@ -8,6 +8,7 @@ pub(crate) mod error;
 pub(crate) mod hot_keys;
 pub(crate) mod listeners;
 pub(crate) mod open_files;
+pub(crate) mod request;
 pub(crate) mod secret;
 pub(crate) mod shared_core;
 pub(crate) mod tasks;

@@ -13,8 +13,8 @@ use crate::api::batches::{Setting, set_all};
 use crate::api::handle::copy;
 use crate::api::insert::{lifetime_of, lifetime_until};
 use crate::{
-    Bytes, Consistency, Entry, Error, Event, IdArc, Insert, Peer, Receipt, Ring, Route, Secret,
-    Status, TimeToLive,
+    Bytes, Consistency, Entry, Error, Event, IdArc, Insert, KeyEvent, MemberEvent, Peer, Receipt,
+    Ring, Route, Secret, Status, TimeToLive,
 };
 
 /// The blocking form of [`crate::Handle`], which describes each operation.
@@ -161,6 +161,16 @@ impl Handle {
         self.begin(|it| async move { it.time_to_live(key).await }).wait()
     }
 
+    /// See [`crate::Handle::time_to_live_of`].
+    pub fn time_to_live_of(
+        &self,
+        key: impl AsRef<[u8]>,
+        value: impl AsRef<[u8]>,
+    ) -> Result<TimeToLive, Error> {
+        let (key, value) = (copy(key), copy(value));
+        self.begin(|it| async move { it.time_to_live_of(key, value).await }).wait()
+    }
+
     /// See [`crate::Handle::get`].
     pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Vec<Bytes>, Error> {
         let key = copy(key);
@@ -247,6 +257,28 @@ impl Handle {
     /// See [`crate::Handle::watch`].
     pub fn watch(&self, key: impl AsRef<[u8]>) -> Iter<Result<Event, Error>> {
         self.worker.iterate(self.handle.watch(key))
+    }
+
+    /// See [`crate::Handle::watch_prefix`].
+    pub fn watch_prefix(&self, prefix: impl AsRef<[u8]>) -> Iter<Result<KeyEvent, Error>> {
+        self.worker.iterate(self.handle.watch_prefix(prefix))
+    }
+
+    /// See [`crate::Handle::watch_members`].
+    pub fn watch_members(&self) -> Iter<Result<MemberEvent, Error>> {
+        self.worker.iterate(self.handle.watch_members())
+    }
+
+    /// See [`crate::Handle::ask`].
+    pub fn ask(&self, key: impl AsRef<[u8]>, payload: impl AsRef<[u8]>) -> Result<Bytes, Error> {
+        let (key, payload) = (copy(key), copy(payload));
+        self.begin(|it| async move { it.ask(key, payload).await }).wait()
+    }
+
+    /// See [`crate::Handle::broadcast`].
+    pub fn broadcast(&self, payload: impl AsRef<[u8]>) -> Result<usize, Error> {
+        let payload = copy(payload);
+        self.begin(|it| async move { it.broadcast(payload).await }).wait()
     }
 
     /// See [`crate::Handle::lease`].

@@ -13,9 +13,11 @@
 
 pub mod atomic;
 mod handle;
+#[cfg(feature = "node")]
 mod node;
 mod worker;
 
 pub use self::handle::{Handle, Lease};
+#[cfg(feature = "node")]
 pub use self::node::Node;
 pub use self::worker::{Iter, Pending};

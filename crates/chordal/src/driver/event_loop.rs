@@ -13,6 +13,7 @@ use tokio_util::sync::DropGuard;
 
 use super::Life;
 use super::address::check_own_seed;
+use super::errands::Errands;
 use super::health_check::HealthCheck;
 use super::node_state::{NodeConfig, NodeState, blocking};
 use super::refill::{self, Refill};
@@ -79,6 +80,12 @@ impl Inputs {
     }
 }
 
+/// What serves the requests that take a call to another node.
+pub(super) struct Visitors {
+    pub health_check: HealthCheck,
+    pub errands: Errands,
+}
+
 pub(super) struct EventLoop {
     clock: Clock,
     core: SharedCore,
@@ -86,6 +93,7 @@ pub(super) struct EventLoop {
     now: Now,
     links: Links,
     health_check: HealthCheck,
+    errands: Errands,
     tasks: Tasks,
     life: watch::Sender<Life>,
     owned: watch::Sender<Option<IdArc>>,
@@ -103,7 +111,7 @@ impl EventLoop {
         node_config: &NodeConfig,
         core: SharedCore,
         links: Links,
-        health_check: HealthCheck,
+        Visitors { health_check, errands }: Visitors,
         tasks: Tasks,
         life: watch::Sender<Life>,
         owned: watch::Sender<Option<IdArc>>,
@@ -115,6 +123,7 @@ impl EventLoop {
             links,
             refill: Refill::new(health_check.clone(), &node_config.config),
             health_check,
+            errands,
             _tasks_alive: tasks.cancel_on_drop(),
             tasks,
             life,
@@ -235,6 +244,7 @@ impl EventLoop {
         }
         self.links.flush();
         self.announce(core.neighbourhood().and_then(|around| around.owned()));
+        self.errands.follow_lists(core);
         // After the events, so that nothing is written once the core has failed.
         core.poll_batch().into_iter().for_each(|batch| disk.write(batch));
         disk.prefetch(&core.poll_prefetches(), core.poll_rehearsals());
@@ -382,6 +392,7 @@ impl EventLoop {
                 silent: Vec::new(),
             })));
         }
+        let Some(call) = self.errands.take(core, call) else { return };
         self.core.hot_keys().note_request(self.now.time, &call.operation);
         let (waited, timeout) = self.time_gone_and_left(call.made_at, call.deadline);
         let (request, operation) = self.replies.expect(self.clock.time_of(call.made_at), call);

@@ -2,7 +2,9 @@
 
 mod address;
 mod batch_replies;
+mod errands;
 mod event_loop;
+mod handler;
 mod health_check;
 mod life;
 mod node_state;
@@ -20,7 +22,10 @@ use futures_util::future::BoxFuture;
 use tokio::sync::watch;
 use tokio_util::sync::DropGuard;
 
-use self::event_loop::{EventLoop, Inputs};
+use self::errands::Errands;
+use self::event_loop::{EventLoop, Inputs, Visitors};
+pub(crate) use self::handler::Handler;
+use self::handler::Handling;
 use self::health_check::HealthCheck;
 pub(crate) use self::life::Life;
 use self::node_state::{NodeConfig, NodeState};
@@ -54,7 +59,7 @@ pub(crate) fn start(settings: Settings) -> BoxFuture<'static, Result<Started, Er
 
 async fn assemble(mut settings: Settings) -> Result<Started, Error> {
     let listener = address::listen(&mut settings).await?;
-    let Settings { transport, config, data, disk, has_own_thread, .. } = settings;
+    let Settings { transport, config, data, disk, has_own_thread, handler, .. } = settings;
     let (address, ring, copies) =
         (config.address.clone(), config.ring.clone(), config.copies as u32);
     let node_config = NodeConfig { config, data, clock: Clock::start() };
@@ -88,11 +93,15 @@ async fn assemble(mut settings: Settings) -> Result<Started, Error> {
     tasks.spawn(server.run(listener, files));
 
     let health_check = HealthCheck::new(transport.clone(), caller.clone(), files.visits);
+    let handling = Arc::new(Handling::new(handler, tasks.clone()));
+    core.listeners.add(Arc::<Handling>::downgrade(&handling));
+    let errands =
+        Errands::new(handling, transport.clone(), caller.clone(), files.visits, tasks.clone());
     let event_loop = EventLoop::new(
         &state.node_config,
         core,
         links,
-        health_check,
+        Visitors { health_check, errands },
         tasks.clone(),
         life_sender,
         owned_sender,

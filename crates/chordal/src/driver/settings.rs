@@ -5,11 +5,13 @@ use std::path::PathBuf;
 
 use chordal_core::Config;
 
+use super::handler::Handler;
 use crate::net::Transport;
 use crate::{Error, MAX_COPIES, disk};
 
 const CACHE_BYTES: RangeInclusive<u64> = 4 << 20..=1 << 40;
 const MAX_RING_NAME_BYTES: usize = 255;
+const MAX_MEMBER_DATA_BYTES: usize = 256;
 /// As for a label in Kubernetes.
 const MAX_ZONE_BYTES: usize = 63;
 
@@ -20,6 +22,7 @@ pub(crate) struct Settings {
     pub transport: Transport,
     pub insecure: bool,
     pub has_own_thread: bool,
+    pub handler: Option<Handler>,
     pub data: Option<PathBuf>,
     pub disk: disk::Settings,
     /// Its address is filled in once the node is listening.
@@ -46,6 +49,11 @@ impl Settings {
         if self.config.ring.len() > MAX_RING_NAME_BYTES {
             return Err(Error::refused(format!(
                 "a ring's name is at most {MAX_RING_NAME_BYTES} bytes"
+            )));
+        }
+        if self.config.member_data.len() > MAX_MEMBER_DATA_BYTES {
+            return Err(Error::refused(format!(
+                "a member's data is at most {MAX_MEMBER_DATA_BYTES} bytes"
             )));
         }
         let is_fit = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);

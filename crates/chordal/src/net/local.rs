@@ -3,27 +3,66 @@
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
-use tokio::io::DuplexStream;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
 use super::stream::{Reader, Writer, halves};
+use super::weather::{Exposed, Weather, passable};
 
 const PIPE_BYTES: usize = 64 << 10;
 const BACKLOG: usize = 128;
 
 /// A network for nodes in one process, which needs no ports. Clones are the same network.
 ///
-/// See [`NodeBuilder::in_process`](crate::NodeBuilder::in_process).
+/// See [`NodeBuilder::in_process`](crate::NodeBuilder::in_process). It can be made to fail, to test a program under faults.
 #[derive(Clone, Debug, Default)]
-pub struct LocalNetwork(Arc<Mutex<HashMap<String, mpsc::Sender<DuplexStream>>>>);
+pub struct LocalNetwork {
+    listeners: Arc<Mutex<HashMap<String, mpsc::Sender<Pipe>>>>,
+    weather: watch::Sender<Weather>,
+    /// That of the node that uses this clone.
+    name: Option<String>,
+}
 
-pub(crate) struct LocalListener(mpsc::Receiver<DuplexStream>);
+type Pipe = (Reader, Writer);
+
+pub(crate) struct LocalListener(mpsc::Receiver<Pipe>);
 
 impl LocalNetwork {
     /// A network with nobody on it.
     pub fn new() -> LocalNetwork {
         LocalNetwork::default()
+    }
+
+    /// Cuts the nodes with these names off from all others, until it is [healed](Self::heal). Connections
+    /// stall, as when a cable is pulled. A [client](Self::client) still reaches both sides.
+    pub fn split(&self, side: impl IntoIterator<Item = impl AsRef<str>>) {
+        let side = side.into_iter().map(|name| name.as_ref().into()).collect();
+        self.weather.send_modify(|it| it.splits.push(side));
+    }
+
+    /// Has everything that is sent from now on take this long to arrive, up to an hour.
+    pub fn set_delay(&self, delay: Duration) {
+        self.weather.send_modify(|it| it.delay = delay.min(Duration::from_secs(3600)));
+    }
+
+    /// Has this share of the protocol's messages between nodes vanish, from 0 to 1. Requests and replies,
+    /// those of [`ask`](crate::Handle::ask) too, have connections that lose nothing.
+    pub fn set_loss(&self, share: f64) {
+        self.weather.send_modify(|it| it.loss = share);
+    }
+
+    /// Ends every split, the delay and the loss.
+    pub fn heal(&self) {
+        self.weather.send_replace(Weather::default());
+    }
+
+    pub(crate) fn seen_from(&self, name: &str) -> LocalNetwork {
+        LocalNetwork { name: Some(name.into()), ..self.clone() }
+    }
+
+    pub(super) fn loses_message(&self) -> bool {
+        fastrand::f64() < self.weather.borrow().loss
     }
 
     /// Sends any bytes to a node, and reads what it answers for a second.
@@ -34,7 +73,7 @@ impl LocalNetwork {
         let mut sink = tokio::io::sink();
         let write = tokio::io::AsyncWriteExt::write_all(&mut writer, bytes);
         let exchange = async { tokio::join!(write, tokio::io::copy(&mut reader, &mut sink)) };
-        _ = tokio::time::timeout(std::time::Duration::from_secs(1), exchange).await;
+        _ = tokio::time::timeout(Duration::from_secs(1), exchange).await;
         Ok(())
     }
 
@@ -50,19 +89,28 @@ impl LocalNetwork {
     }
 
     pub(super) async fn connect(&self, name: &str) -> io::Result<(Reader, Writer)> {
+        let ends = self.name.clone().map(|own| [own, name.into()]);
+        passable(self.weather.subscribe(), ends.clone()).await;
         let listener = self.listeners().get(name).cloned().ok_or(ErrorKind::ConnectionRefused)?;
-        let (near, far) = tokio::io::duplex(PIPE_BYTES);
+        let [near, far] =
+            <[_; 2]>::from(tokio::io::duplex(PIPE_BYTES)).map(halves).map(|(reader, writer)| {
+                (
+                    Box::new(Exposed::new(reader, ends.clone(), self.weather.subscribe()))
+                        as Reader,
+                    writer,
+                )
+            });
         listener.send(far).await.map_err(|_| ErrorKind::ConnectionRefused)?;
-        Ok(halves(near))
+        Ok(near)
     }
 
-    fn listeners(&self) -> MutexGuard<'_, HashMap<String, mpsc::Sender<DuplexStream>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    fn listeners(&self) -> MutexGuard<'_, HashMap<String, mpsc::Sender<Pipe>>> {
+        self.listeners.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl LocalListener {
     pub(super) async fn accept(&mut self) -> io::Result<(Reader, Writer)> {
-        self.0.recv().await.map(halves).ok_or_else(|| ErrorKind::NotConnected.into())
+        self.0.recv().await.ok_or_else(|| ErrorKind::NotConnected.into())
     }
 }

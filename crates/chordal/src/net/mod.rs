@@ -18,6 +18,7 @@ mod session;
 mod stream;
 mod tls;
 mod transport;
+mod weather;
 
 pub use self::binding::bind;
 pub(crate) use self::client::client;

@@ -121,7 +121,10 @@ impl Server {
         loop {
             let (mut bulk, mut control) = (Vec::new(), Vec::new());
             let sort = |message: Message| {
-                if message.is_bulk() { bulk.push(message) } else { control.push(message) }
+                if !matches!(&self.transport, Transport::Local(network) if network.loses_message())
+                {
+                    if message.is_bulk() { bulk.push(message) } else { control.push(message) }
+                }
             };
             let Some(bytes) = incoming.bunch(sort).await? else { return Ok(()) };
             seat.touch();

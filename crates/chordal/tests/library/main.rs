@@ -4,7 +4,10 @@
 mod atomic;
 mod batches;
 mod blocking;
+mod faults;
+mod messages;
 mod operations;
+mod prefixes;
 mod support;
 mod teaching;
 mod typed;

@@ -2,11 +2,11 @@
 
 use std::ops::{Range, RangeInclusive};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use chordal::{CachePolicy, Network, Routing};
-use chordal_sim::Part;
-use chordal_sim::experiment::Setup;
+use chordal_sim::{Experiment, Part, Setup, Topology};
 use clap::{Args, Subcommand, ValueEnum, value_parser};
 
 use crate::parsers::{duration, number_in};
@@ -84,6 +84,25 @@ pub struct Churn {
     #[arg(long, value_name = "R,...", value_delimiter = ',', default_value = "0.05,0.1,0.2,0.4")]
     #[arg(value_parser = number_in(0.0..=100.0))]
     pub rate: Vec<f64>,
+    /// In place of a rate, how long nodes stay, with a mean of D: exponential:D, weibull:SHAPE,D,
+    /// pareto:SHAPE,D, or a file with one session's length a line; give it again for another
+    #[arg(long, value_name = "KIND", conflicts_with = "rate")]
+    pub sessions: Vec<String>,
+    /// A node comes back after this long on average, with its id and its disk [default: a new node takes its place]
+    #[arg(long, value_name = "D", requires = "sessions", value_parser = duration)]
+    pub downtime: Option<Duration>,
+    /// Store this many keys of 1 KiB, and measure what becomes of them
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1_000_000))]
+    pub keys: Option<u32>,
+    /// How many copies of each
+    #[arg(
+        long,
+        value_name = "N,...",
+        value_delimiter = ',',
+        default_value = "3",
+        requires = "keys"
+    )]
+    pub copies: Vec<usize>,
     /// Nodes go without a word, in place of leaving
     #[arg(long)]
     pub crash: bool,
@@ -154,7 +173,7 @@ pub struct Common {
     /// The width of ids
     #[arg(long, default_value_t = 24, value_parser = value_parser!(u32).range(3..=160))]
     pub bits: u32,
-    /// The length of the successor and predecessor lists [default: 8, and 16 for fast; 20 in sim fail]
+    /// The length of the successor and predecessor lists [default: 8, and 22 for fast; 20 in sim fail]
     #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..=64))]
     pub successors: Option<u8>,
     /// What caches let go: lru or fifo
@@ -166,8 +185,20 @@ pub struct Common {
     /// Draw keys from as many as there are nodes, by Zipf's law with this exponent
     #[arg(long, value_name = "S", value_parser = number_in(0.0..=10.0))]
     pub zipf: Option<f64>,
+    /// The periods of stabilize; that of the tables is four times as long [default: the network's]
+    #[arg(long, alias = "stabilize", value_name = "D,...", value_delimiter = ',', value_parser = duration)]
+    pub stabilise: Vec<Duration>,
+    /// The share of messages that vanish
+    #[arg(long, value_name = "SHARE", default_value_t = 0.0, value_parser = number_in(0.0..=0.5))]
+    pub loss: f64,
     #[command(flatten)]
     pub place: Place,
+    /// Run each of these seeds, up to and not including the last, and give means with confidence intervals
+    #[arg(long, value_name = "A..B", conflicts_with = "seed", value_parser = seeds)]
+    pub seeds: Option<Range<u64>>,
+    /// Write a CSV row for each lookup here
+    #[arg(long, value_name = "FILE")]
+    pub lookups_out: Option<PathBuf>,
     /// Write CSV, SVG plots and an HTML page here
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
@@ -177,22 +208,41 @@ pub struct Common {
 }
 
 impl Common {
-    pub fn apply(&self, setup: Setup) -> Setup {
-        Setup {
-            bits: self.bits,
-            with: Part::ALL
-                .iter()
-                .copied()
-                .filter(|part| setup.routing != Routing::Fast && self.with.contains(part))
-                .collect(),
-            successors: self.successors.map(usize::from),
-            cache: self.cache,
-            network: self.network,
-            zipf: self.zipf,
-            seed: self.place.seed,
-            ..setup
-        }
+    /// One for each routing and period.
+    pub fn setups(
+        &self,
+        topology: &Arc<Topology>,
+        nodes: u32,
+        lookups: u32,
+        experiment: &Experiment,
+    ) -> Vec<Setup> {
+        let setup = |(routing, stabilise)| {
+            let mut setup = Setup::new(topology.clone(), nodes as usize, routing);
+            let is_added = |part: &Part| routing != Routing::Fast && self.with.contains(part);
+            setup.with = Part::ALL.iter().copied().filter(is_added).collect();
+            (setup.experiment, setup.lookups) = (experiment.clone(), lookups as usize);
+            (setup.bits, setup.successors) = (self.bits, self.successors.map(usize::from));
+            (setup.cache, setup.network, setup.zipf) = (self.cache, self.network, self.zipf);
+            (setup.stabilise, setup.loss, setup.keeps_rows) =
+                (stabilise, self.loss, self.lookups_out.is_some());
+            setup
+        };
+        let periods =
+            || distinct(&self.stabilise).map(Some).chain(self.stabilise.is_empty().then_some(None));
+        distinct(&self.routing)
+            .flat_map(|routing| periods().map(move |it| (routing, it)))
+            .map(setup)
+            .collect()
     }
+}
+
+/// Each value of a list once.
+pub fn distinct<T: Clone + PartialEq>(values: &[T]) -> impl Iterator<Item = T> {
+    values
+        .iter()
+        .enumerate()
+        .filter(|(at, it)| !values[..*at].contains(it))
+        .map(|(_, it)| it.clone())
 }
 
 #[derive(Clone, Copy, ValueEnum)]

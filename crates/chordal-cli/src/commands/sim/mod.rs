@@ -2,167 +2,140 @@
 
 pub mod args;
 mod faults;
-mod page;
-mod plot;
-mod results;
 mod trace;
 
-use std::cell::Cell;
 use std::fs::{self, File};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
-use chordal_sim::Topology;
-use chordal_sim::experiment::{self, Churn, ExperimentError, Measures, Progress, Setup};
-use rayon::iter::{ParallelBridge, ParallelIterator};
+use anyhow::{Context, Result, anyhow};
+use chordal_sim::{Churn, Experiment, Sessions, Study, Topology, Turnover};
 
-use self::args::{Command, Common, Place};
-use self::results::{Results, Run, Variable};
+use self::args::{Command, Common, Place, distinct};
 use crate::output::{self, Output, note, printable};
-use chordal_server::text::json::Line;
-
-/// The most lookups in one run, whose latencies are all kept.
-const MAX_LOOKUPS: usize = 100_000_000;
+use crate::parsers::duration;
 
 /// Lists of one length for all routings, and long enough to outlast half the nodes.
 const PAPERS_SUCCESSORS: u8 = 20;
+const PROGRESS_STEPS: u64 = 1000;
 
 pub fn run(command: Command) -> Result<()> {
     match command {
         Command::Route(args) => {
-            let points =
-                args.nodes.iter().map(|nodes| (*nodes as usize, f64::from(*nodes))).collect();
-            let title = "Lookups in a settled ring".into();
-            let plan = Plan { title, variable: Variable::Nodes, points, lookups: args.lookups };
-            sweep(&args.common, plan, |setup, _, progress| experiment::route(setup, progress))
+            let points = distinct(&args.nodes).map(|nodes| (nodes, Experiment::Route));
+            sweep(&args.common, "Lookups in a settled ring", points.collect(), args.lookups)
         }
         Command::Fail(mut args) => {
             args.common.successors.get_or_insert(PAPERS_SUCCESSORS);
-            let points =
-                args.fraction.iter().map(|fraction| (args.nodes as usize, *fraction)).collect();
+            let points = distinct(&args.fraction).map(|it| (args.nodes, Experiment::Fail(it)));
             let title =
                 format!("Lookups among {} nodes after a share of them fail at once", args.nodes);
-            sweep(
-                &args.common,
-                Plan { title, variable: Variable::Fraction, points, lookups: args.lookups },
-                experiment::fail,
-            )
+            sweep(&args.common, &title, points.collect(), args.lookups)
         }
-        Command::Churn(args) => {
-            let points = args.rate.iter().map(|rate| (args.nodes as usize, *rate)).collect();
-            let title = format!(
-                "Lookups among {} nodes that join and {} for {}",
-                args.nodes,
-                if args.crash { "crash" } else { "leave" },
-                humantime::format_duration(args.duration)
-            );
-            let plan = Plan { title, variable: Variable::Rate, points, lookups: args.lookups };
-            sweep(&args.common, plan, |setup, rate, progress| {
-                experiment::churn(
-                    setup,
-                    Churn { rate, crash: args.crash, duration: args.duration },
-                    progress,
-                )
-            })
-        }
+        Command::Churn(args) => churn(&args),
         Command::Faults(args) => faults::run(&args),
         Command::Trace(args) => trace::run(&args),
     }
 }
 
-struct Plan {
-    title: String,
-    variable: Variable,
-    /// Ring sizes, each with a value of the variable.
-    points: Vec<(usize, f64)>,
-    lookups: u32,
+fn churn(args: &args::Churn) -> Result<()> {
+    let read = |text: String| {
+        sessions(&text)
+            .map(Turnover::Sessions)
+            .with_context(|| format!("cannot use --sessions {text:?}"))
+    };
+    let mut turnovers = distinct(&args.sessions).map(read).collect::<Result<Vec<_>>>()?;
+    turnovers.extend(distinct(&args.rate).filter(|_| args.sessions.is_empty()).map(Turnover::Rate));
+    let point = |turnover: &Turnover, copies| {
+        let mut churn = Churn::new(turnover.clone());
+        (churn.crash, churn.duration, churn.downtime) = (args.crash, args.duration, args.downtime);
+        (churn.keys, churn.copies) = (args.keys.unwrap_or(0) as usize, copies);
+        (args.nodes, Experiment::Churn(churn))
+    };
+    let points =
+        turnovers.iter().flat_map(|it| distinct(&args.copies).map(move |copies| point(it, copies)));
+    let title = format!(
+        "Lookups among {} nodes that join and {} for {}{}",
+        args.nodes,
+        if args.crash { "crash" } else { "leave" },
+        humantime::format_duration(args.duration),
+        args.downtime
+            .map(|it| format!(", and come back after {}", humantime::format_duration(it)))
+            .unwrap_or_default(),
+    );
+    sweep(&args.common, &title, points.collect(), args.lookups)
 }
 
-/// Runs `experiment` at each point with each routing, on all cores, and reports.
-fn sweep(
-    common: &Common,
-    plan: Plan,
-    experiment: impl Fn(&Setup, f64, Progress) -> Result<Measures, ExperimentError> + Sync,
-) -> Result<()> {
+fn sessions(text: &str) -> Result<Sessions> {
+    let mean = |text: &str| duration(text).map_err(|why| anyhow!("{why}"));
+    let shaped = |text: &str| {
+        let shape =
+            text.split_once(',').and_then(|(shape, rest)| Some((shape.trim().parse().ok()?, rest)));
+        let (shape, rest) = shape.context("write a shape and a mean, such as 1.5,1h")?;
+        anyhow::Ok((shape, mean(rest)?))
+    };
+    Ok(match text.to_ascii_lowercase().split_once(':') {
+        Some(("exponential", rest)) => Sessions::exponential(mean(rest)?)?,
+        Some(("weibull", rest)) => {
+            shaped(rest).map(|(shape, mean)| Sessions::weibull(shape, mean))??
+        }
+        Some(("pareto", rest)) => {
+            shaped(rest).map(|(shape, mean)| Sessions::pareto(shape, mean))??
+        }
+        _ => {
+            Sessions::read(File::open(text).context(
+                "it is not exponential:D, weibull:SHAPE,D or pareto:SHAPE,D, nor a file",
+            )?)?
+        }
+    })
+}
+
+/// Runs each experiment among so many nodes, with each routing, and reports.
+fn sweep(common: &Common, title: &str, points: Vec<(u32, Experiment)>, lookups: u32) -> Result<()> {
     let (topology, topology_name) = load_topology(&common.place)?;
-    let mut jobs = Vec::new();
-    for &(nodes, x) in &plan.points {
-        let bits = common.bits;
-        ensure!(
-            1usize.checked_shl(bits).is_none_or(|ids| nodes <= ids),
-            "{bits} bits give too few ids for {nodes} nodes; raise --bits"
-        );
-        ensure!(
-            nodes * plan.lookups as usize <= MAX_LOOKUPS,
-            "a run makes at most {MAX_LOOKUPS} lookups; lower --lookups"
-        );
-        jobs.extend(common.routing.iter().map(|routing| {
-            let setup = Setup::new(topology.clone(), nodes, *routing);
-            (x, common.apply(Setup { lookups: plan.lookups as usize, ..setup }))
-        }));
-    }
+    let setups = points
+        .iter()
+        .flat_map(|(nodes, it)| common.setups(&topology, *nodes, lookups, it))
+        .collect();
     // Before the long wait, and not after it.
     if let Some(directory) = &common.out {
         fs::create_dir_all(directory).with_context(|| format!("cannot write to {directory:?}"))?;
     }
-
-    // The longest first, so that the cores finish together.
-    let weight = |setup: &Setup| setup.nodes as u64 * (2 + setup.routing as u64);
-    jobs.sort_by(|(x, a), (y, b)| weight(b).cmp(&weight(a)).then(x.total_cmp(y)));
-    jobs.dedup_by_key(|(x, setup)| (*x, setup.routing));
-    let bar = output::progress(Some(jobs.iter().map(|(_, setup)| weight(setup)).sum()));
-    let run = |(x, setup): (f64, Setup)| {
-        let name = format!("{}, {} nodes", setup.routing, setup.nodes);
-        bar.set_message(name.clone());
-        let shown = Cell::new(0);
-        let progress = |share: f64| {
-            let done = shown.get().max((share * weight(&setup) as f64) as u64);
-            bar.inc(done - shown.replace(done));
-        };
-        let measures = experiment(&setup, x, &progress).context(name)?;
-        progress(1.0);
-        Ok(Run { x, setup, measures })
-    };
-    let mut runs = jobs.into_iter().par_bridge().map(run).collect::<Result<Vec<Run>>>()?;
+    if let Some(path) = &common.lookups_out {
+        File::options()
+            .append(true)
+            .create(true)
+            .open(path)
+            .with_context(|| format!("cannot write {path:?}"))?;
+    }
+    let (bar, seed) = (output::progress(Some(PROGRESS_STEPS)), common.place.seed.min(u64::MAX - 1));
+    let progress = |share: f64| bar.set_position((share * PROGRESS_STEPS as f64) as u64);
+    let mut study =
+        Study::run(title, setups, common.seeds.clone().unwrap_or(seed..seed + 1), &progress)?;
     bar.finish_and_clear();
-    runs.sort_by(|a, b| a.x.total_cmp(&b.x).then(a.setup.routing.cmp(&b.setup.routing)));
-
-    let (hosts, mean_ms) = (topology.hosts(), topology.mean_round_trip_ms());
-    let keys = common
-        .zipf
-        .map_or("uniform keys".into(), |exponent| format!("Zipf keys with exponent {exponent}"));
-    let lists = common.successors.map(|length| format!("lists of {length}, ")).unwrap_or_default();
-    let method = format!(
-        "{topology_name}: {hosts} hosts, mean round trip {mean_ms:.1} ms. {}-bit ids, {} a node, {keys}, {lists}{} caches, {} timing, seed {}.",
-        common.bits,
-        output::count(plan.lookups.into(), "lookup"),
-        common.cache,
-        common.network,
-        common.place.seed,
-    );
-    report(common, &Results { title: plan.title, method, variable: plan.variable, runs })
+    study.method = format!("{topology_name}: {}", study.method);
+    report(common, &study)
 }
 
-fn report(common: &Common, results: &Results) -> Result<()> {
-    let written = common.out.as_ref().map(|directory| {
-        page::write_all(directory, results)
-            .with_context(|| format!("cannot write to {directory:?}"))
+fn report(common: &Common, study: &Study) -> Result<()> {
+    let page = common
+        .out
+        .as_ref()
+        .map(|it| study.write_report(it).with_context(|| format!("cannot write to {it:?}")));
+    let rows = common.lookups_out.as_ref().map(|path| {
+        File::create(path)
+            .and_then(|file| study.write_lookups(file))
+            .with_context(|| format!("cannot write {path:?}"))
     });
     // The table is printed even if the files could not be written.
     let mut output = Output::new();
     if common.json {
-        results.runs.iter().try_for_each(|run| output.line(Line(results.fields(run).into())))?;
+        output.line(study.json_lines())?;
     } else {
-        output.line(format_args!(
-            "{}\n{}\n\n{}",
-            results.title,
-            results.method,
-            results.text_table()
-        ))?;
+        output.line(format_args!("{}\n{}\n\n{}", study.title, study.method, study.table()))?;
     }
     output.finish()?;
-    written
-        .transpose()?
+    rows.transpose()?;
+    page.transpose()?
         .inspect(|page| note(&format!("wrote {page:?}, with the plots and results.csv beside it")));
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use chordal::{Id, Peer};
-use chordal_sim::experiment::{self, Setup};
+use chordal_sim::Setup;
 use serde_json::json;
 
 use super::args::Trace;
@@ -27,10 +27,10 @@ pub fn run(args: &Trace) -> Result<()> {
     ensure!(seen.contains(&args.from), "--from {} is not one of --ids", args.from);
 
     let id = |number: u64| Id::from_number(number, bits);
-    let setup = Setup::new(load_topology(&args.place)?.0, args.ids.len(), args.routing);
-    let setup = Setup { bits, with: args.with.clone(), seed: args.place.seed, ..setup };
+    let mut setup = Setup::new(load_topology(&args.place)?.0, args.ids.len(), args.routing);
+    (setup.bits, setup.with, setup.seed) = (bits, args.with.clone(), args.place.seed);
     let ids: Vec<Id> = args.ids.iter().copied().map(id).collect();
-    let trace = experiment::trace(&setup, &ids, id(args.from), id(args.key))?;
+    let trace = chordal_sim::trace(&setup, &ids, id(args.from), id(args.key))?;
 
     let numbers =
         |peers: &[Peer]| peers.iter().map(|peer| peer.id.to_number(bits)).collect::<Vec<_>>();

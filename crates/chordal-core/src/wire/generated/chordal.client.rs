@@ -7,7 +7,7 @@ pub struct Request {
     pub timeout_ms: u64,
     #[prost(
         oneof = "request::Operation",
-        tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30"
+        tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31, 32"
     )]
     pub operation: ::core::option::Option<request::Operation>,
 }
@@ -71,6 +71,10 @@ pub mod request {
         RingActivity(()),
         #[prost(message, tag = "30")]
         OwnActivity(()),
+        #[prost(message, tag = "31")]
+        Errand(super::Errand),
+        #[prost(fixed64, tag = "32")]
+        AwaitMembers(u64),
     }
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -81,7 +85,7 @@ pub struct Reply {
     pub is_farewell: ::core::option::Option<bool>,
     #[prost(
         oneof = "reply::Outcome",
-        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 16, 17"
+        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 16, 17, 18"
     )]
     pub outcome: ::core::option::Option<reply::Outcome>,
 }
@@ -119,12 +123,40 @@ pub mod reply {
         Answers(super::Answers),
         #[prost(message, tag = "17")]
         Activity(super::Activity),
+        #[prost(fixed64, tag = "18")]
+        Generation(u64),
     }
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Jobs {
     #[prost(message, repeated, tag = "1")]
     pub jobs: ::prost::alloc::vec::Vec<::chordal_atomic::Job>,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Errand {
+    #[prost(message, required, tag = "1")]
+    pub target: ::chordal_store::encoded::Id,
+    #[prost(bool, required, tag = "2")]
+    pub is_passed_on: bool,
+    #[prost(oneof = "errand::Task", tags = "3, 4")]
+    pub task: ::core::option::Option<errand::Task>,
+}
+/// Nested message and enum types in `Errand`.
+pub mod errand {
+    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+    pub struct Ask {
+        #[prost(bytes = "bytes", required, tag = "1")]
+        pub key: ::prost::bytes::Bytes,
+        #[prost(bytes = "bytes", required, tag = "2")]
+        pub payload: ::prost::bytes::Bytes,
+    }
+    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Oneof)]
+    pub enum Task {
+        #[prost(message, tag = "3")]
+        Ask(Ask),
+        #[prost(message, tag = "4")]
+        WatchPrefix(super::Watch),
+    }
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Answers {
@@ -448,6 +480,8 @@ pub struct Status {
     pub atomic: ::core::option::Option<::chordal_atomic::Status>,
     #[prost(message, repeated, tag = "13")]
     pub missing: ::prost::alloc::vec::Vec<Missing>,
+    #[prost(bytes = "bytes", optional, tag = "14")]
+    pub member_data: ::core::option::Option<::prost::bytes::Bytes>,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Missing {
@@ -620,5 +654,7 @@ pub mod members {
         pub ready: bool,
         #[prost(string, optional, tag = "4")]
         pub trouble: ::core::option::Option<::prost::alloc::string::String>,
+        #[prost(bytes = "bytes", optional, tag = "5")]
+        pub data: ::core::option::Option<::prost::bytes::Bytes>,
     }
 }

@@ -66,6 +66,8 @@ pub struct Lookup {
     pub misled: ::core::option::Option<bool>,
     #[prost(bool, optional, tag = "10")]
     pub clockwise: ::core::option::Option<bool>,
+    #[prost(bytes = "bytes", optional, tag = "11")]
+    pub memo: ::core::option::Option<::prost::bytes::Bytes>,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Trail {

@@ -256,6 +256,8 @@ pub struct Notice {
     pub record: ::chordal_store::Record,
     #[prost(uint64, optional, tag = "2")]
     pub number: ::core::option::Option<u64>,
+    #[prost(bytes = "bytes", optional, tag = "3")]
+    pub prefix: ::core::option::Option<::prost::bytes::Bytes>,
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Survey {

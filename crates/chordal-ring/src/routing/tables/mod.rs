@@ -2,5 +2,6 @@
 
 mod backoff;
 pub(crate) mod chord;
+pub(super) mod custom;
 pub(crate) mod fast;
 pub(crate) mod table;

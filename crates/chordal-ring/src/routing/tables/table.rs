@@ -26,6 +26,7 @@ pub(crate) enum TablePurpose {
     Landmark { index: usize },
     Cluster { id: Id },
     Interval { clockwise: bool, index: usize },
+    Custom { id: Id },
 }
 
 /// A ping that has been answered.
@@ -81,18 +82,19 @@ pub(crate) trait Table: Send {
         out: &mut Outbox,
         around: &Neighbourhood,
         purpose: TablePurpose,
-        owner: Option<Peer>,
+        owner: Option<Neighbourhood>,
     ) -> Option<TableLookup>;
 
     /// A lookup for a user has found `location`.
     fn learned(
         &self,
-        env: &Env,
-        out: &mut Outbox,
-        around: &Neighbourhood,
-        cache: &mut Cache,
-        location: Location,
-    );
+        _env: &Env,
+        _out: &mut Outbox,
+        _around: &Neighbourhood,
+        _cache: &mut Cache,
+        _location: Location,
+    ) {
+    }
 
     fn measured(
         &mut self,
@@ -107,9 +109,13 @@ pub(crate) trait Table: Send {
     fn forget(&mut self, env: &Env, random: &mut Rng, peer: &Peer);
 
     /// Measured nodes that may be near `asker`.
-    fn suggest(&self, env: &Env, out: &mut Outbox, asker: &Peer, query: &NearbyQuery) -> Vec<Peer>;
+    fn suggest(&self, _: &Env, _: &mut Outbox, _asker: &Peer, _: &NearbyQuery) -> Vec<Peer> {
+        Vec::new()
+    }
 
-    fn check_invariants(&self, env: &Env) -> Result<(), Broken>;
+    fn check_invariants(&self, _env: &Env) -> Result<(), Broken> {
+        Ok(())
+    }
 
     fn fingers(&self) -> &[Finger] {
         &[]

@@ -190,8 +190,9 @@ impl Table for ChordTable {
         out: &mut Outbox,
         _around: &Neighbourhood,
         purpose: TablePurpose,
-        owner: Option<Peer>,
+        owner: Option<Neighbourhood>,
     ) -> Option<TableLookup> {
+        let owner = owner.map(|it| it.node);
         let TablePurpose::Finger { exponent } = purpose else {
             return self.neighbours.as_mut()?.lookup_done(env, out, purpose, &owner?);
         };

@@ -135,7 +135,9 @@ impl NeighbourTable {
                 return self.landmarks.found(env, out, index, owner);
             }
             TablePurpose::Cluster { id } => out.send(owner, Message::Enrol(id)),
-            TablePurpose::Finger { .. } | TablePurpose::Interval { .. } => {}
+            TablePurpose::Finger { .. }
+            | TablePurpose::Interval { .. }
+            | TablePurpose::Custom { .. } => {}
         }
         None
     }

@@ -6,11 +6,11 @@ use crate::routing::hop::Hop;
 use crate::routing_messages::{Lookup, Rule};
 use crate::{Id, Neighbourhood, Peer};
 
-/// With two intervals for each doubling, the best entry is about a tenth as far from the key, and
+/// With three intervals for each doubling, the best entry is about a sixteenth as far from the key, and
 /// the last of these hops only has to come within a list's reach.
 const DOUBLINGS_PER_HOP: f32 = 4.0;
 /// What any hop is charged, as a share of a direct round trip.
-const TOLL: f32 = 0.01;
+const TOLL: f32 = 0.02;
 
 pub(super) fn cheapest_hop<'a>(
     listed: &'a [Entry],

@@ -21,6 +21,8 @@ pub(super) struct Entry {
     pub reach_forward: f32,
     /// Whether it has been asked for suggestions.
     pub has_suggested: bool,
+    /// It has been asked for nodes in an empty interval, and has yet to answer.
+    pub is_scouting: bool,
     /// Pings since its last answer.
     unanswered: u8,
 }
@@ -35,6 +37,7 @@ impl Entry {
             reach_back: pong.reach_back,
             reach_forward: pong.reach_forward,
             has_suggested: false,
+            is_scouting: false,
             unanswered: 0,
         })
     }
@@ -54,6 +57,14 @@ impl Entry {
             &self.peer,
             wanted.map(|arc| NearbyQuery { arc, round_trip_us, to_beat_us }),
         );
+    }
+
+    /// Asks it for any nodes in an arc where there is no entry.
+    pub fn scout(&mut self, env: &Env, out: &mut Outbox, arc: IdArc) {
+        self.is_scouting = true;
+        let query =
+            NearbyQuery { arc, round_trip_us: self.round_trip.mean_us, to_beat_us: u32::MAX };
+        ping(env, out, &self.peer, Some(query));
     }
 
     pub fn is_alive(&self) -> bool {

@@ -1,9 +1,9 @@
-//! The intervals of a node: in each direction, two for each doubling of distance, from the end
+//! The intervals of a node: in each direction, three for each doubling of distance, from the end
 //! of its list to half way round. Any node in an interval would do, so the nearest is chosen.
 
 use crate::{Id, IdArc, Neighbourhood, Rng};
 
-const PER_DOUBLING: u64 = 2;
+const PER_DOUBLING: u64 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Interval {
@@ -54,7 +54,7 @@ fn index_at(distance: Id) -> usize {
     let distance = distance.to_number(64).clamp(1, u64::MAX / 2);
     let doubling = u64::from(distance.leading_zeros() - 1);
     let low = 1u64 << distance.ilog2();
-    let part = (u128::from(distance - low) * u128::from(PER_DOUBLING) / u128::from(low)) as u64;
+    let part = ((u128::from(distance - low) * u128::from(PER_DOUBLING)) >> low.ilog2()) as u64;
     (doubling * PER_DOUBLING + PER_DOUBLING - 1 - part) as usize
 }
 

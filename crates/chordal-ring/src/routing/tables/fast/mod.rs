@@ -24,10 +24,10 @@ use crate::routing::cache::Cache;
 use crate::routing::hop::Hop;
 use crate::routing::round_trips::{RoundTrips, ping, suggest};
 use crate::routing_messages::{Location, Lookup, NearbyQuery, Rule};
-use crate::{Broken, IdArc, Neighbourhood, Peer, Rng, TableEntry, TableKind, Time, invariant};
+use crate::{Broken, Id, IdArc, Neighbourhood, Peer, Rng, TableEntry, TableKind, Time, invariant};
 
 /// In a calm ring, one entry in this many is asked for suggestions again in each round.
-const ROUNDS_PER_QUERY: u8 = 4;
+const ROUNDS_PER_QUERY: u8 = 8;
 const MAX_SUGGESTIONS: usize = 4;
 
 /// An entry under this share of a direct round trip leaves too little to gain to keep looking.
@@ -38,19 +38,12 @@ pub(crate) struct FastTable {
     listed: Vec<Entry>,
     /// Counter-clockwise, then clockwise: the nearest node found in each interval beyond the lists.
     near: [Vec<Option<Entry>>; 2],
-    /// Whether a lookup for an empty interval is under way, in each direction.
-    is_filling: [bool; 2],
     backoff: Backoff,
 }
 
 impl FastTable {
     pub fn new() -> FastTable {
-        FastTable {
-            listed: Vec::new(),
-            near: Default::default(),
-            is_filling: [false; 2],
-            backoff: Backoff::new(),
-        }
+        FastTable { listed: Vec::new(), near: Default::default(), backoff: Backoff::new() }
     }
 
     fn near_entries(&self) -> impl Iterator<Item = &Entry> + Clone {
@@ -59,6 +52,15 @@ impl FastTable {
 
     fn all_entries(&self) -> impl Iterator<Item = &Entry> + Clone {
         self.listed.iter().chain(self.near_entries())
+    }
+
+    /// The next interval outwards, if it has no entry.
+    fn empty_beyond(&self, interval: Interval) -> Option<Interval> {
+        let index = interval.index.checked_sub(1)?;
+        self.near[usize::from(interval.clockwise)]
+            .get(index)?
+            .is_none()
+            .then_some(Interval { index, ..interval })
     }
 
     fn known_owner(
@@ -84,23 +86,6 @@ impl FastTable {
             return Some(owner.hop(Rule::OwnerByTable));
         }
         if lookup.upkeep { None } else { cache.hop_to_owner(&around.node, lookup) }
-    }
-
-    /// Looks up the nearest empty interval that is farther out than `inside`. Working outwards lets
-    /// each lookup travel by the entries before it, even when a whole ring starts at once.
-    fn fill_next(
-        &mut self,
-        random: &mut Rng,
-        around: &Neighbourhood,
-        clockwise: bool,
-        inside: usize,
-    ) -> Option<TableLookup> {
-        let side = &self.near[usize::from(clockwise)];
-        let empty = side.iter().take(inside).rposition(Option::is_none);
-        self.is_filling[usize::from(clockwise)] = empty.is_some();
-        let index = empty?;
-        let target = Interval { clockwise, index }.random_id(around, random);
-        Some(TableLookup::new(TablePurpose::Interval { clockwise, index }, target))
     }
 }
 
@@ -144,9 +129,9 @@ impl Table for FastTable {
         self.backoff.deadline()
     }
 
-    /// Each interval starts with any node in it. That node is asked for those that it has measured
-    /// there and that may be nearer to us, and so is each that turns out to be. Nodes near a node
-    /// that is near are near, so a few pings do the work of many.
+    /// The first empty interval is filled by a lookup, and each after it by asking the entry before.
+    /// An entry is asked for the nodes that it has measured in its interval and that may be nearer to us, and
+    /// so is each that turns out to be. Nodes near a node that is near are near, so a few pings do the work of many.
     fn tick(
         &mut self,
         env: &Env,
@@ -181,9 +166,13 @@ impl Table for FastTable {
                     entry.ping(env, out, None);
                 }
             }
-            if !self.is_filling[usize::from(clockwise)] {
-                wanted.extend(self.fill_next(random, around, clockwise, usize::MAX));
-            }
+            let side = &self.near[usize::from(clockwise)];
+            let begins_gap = |index: &usize| {
+                side[*index].is_none() && side.get(index + 1).is_none_or(Option::is_some)
+            };
+            let gaps =
+                (0..side.len()).filter(begins_gap).map(|index| Interval { clockwise, index });
+            wanted.extend(gaps.map(|it| look_up(it, it.random_id(around, random))));
         }
         wanted
     }
@@ -208,11 +197,17 @@ impl Table for FastTable {
         out: &mut Outbox,
         around: &Neighbourhood,
         purpose: TablePurpose,
-        owner: Option<Peer>,
+        owner: Option<Neighbourhood>,
     ) -> Option<TableLookup> {
-        let TablePurpose::Interval { clockwise, index } = purpose else { return None };
-        owner.inspect(|owner| ping(env, out, owner, None));
-        self.fill_next(random, around, clockwise, index)
+        let (TablePurpose::Interval { clockwise, index }, owner) = (purpose, owner?.node) else {
+            return None;
+        };
+        ping(env, out, &owner, None);
+        // An interval with no node has no entry to ask about the next.
+        let interval = Interval { clockwise, index };
+        let next =
+            self.empty_beyond(interval).filter(|_| !interval.arc(around).contains(owner.id))?;
+        Some(look_up(next, next.random_id(around, random)))
     }
 
     fn learned(
@@ -239,7 +234,8 @@ impl Table for FastTable {
         for suggestion in measurement.pong.suggestions.iter().take(MAX_SUGGESTIONS) {
             ping(env, out, suggestion, None);
         }
-        let sample = measurement.sample;
+        let (sample, has_suggested) =
+            (measurement.sample, !measurement.pong.suggestions.is_empty());
         let mut fresh = Entry::of(measurement)?;
         if around.reaches(fresh.peer.id) {
             match self.listed.iter_mut().find(|it| it.peer == fresh.peer) {
@@ -250,14 +246,17 @@ impl Table for FastTable {
             return None;
         }
         let interval = Interval::of(around.node.id, fresh.peer.id);
+        let empty = self.empty_beyond(interval);
         match self.near[usize::from(interval.clockwise)].get_mut(interval.index)? {
-            Some(known) if known.peer.id == fresh.peer.id => known.renew(fresh, sample),
+            Some(known) if known.peer.id == fresh.peer.id => {
+                let knows_none = known.is_scouting && !has_suggested;
+                known.renew(fresh, sample);
+                return empty.filter(|_| knows_none).map(|it| look_up(it, it.arc(around).first()));
+            }
             Some(known) if !fresh.round_trip.beats(known.round_trip) => {}
             slot => {
-                // Only the first is asked for suggestions at once. Better ones come several at a
-                // time, and the best of them is asked in the next round.
-                if slot.is_none() {
-                    fresh.ping(env, out, Some(interval.arc(around)));
+                if let Some(empty) = empty {
+                    fresh.scout(env, out, empty.arc(around));
                 }
                 *slot = Some(fresh);
             }
@@ -297,4 +296,8 @@ impl Table for FastTable {
         });
         invariant("a near entry lies in its interval", are_in_place)
     }
+}
+
+fn look_up(Interval { clockwise, index }: Interval, target: Id) -> TableLookup {
+    TableLookup::new(TablePurpose::Interval { clockwise, index }, target)
 }

@@ -1,14 +1,15 @@
-//! The files of `--out`: CSV, plots, and one page with them all.
+//! The files of a report: CSV, plots, and one page with them all.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
-use anyhow::Result;
 use html_escape::encode_text;
 use plotters::style::RGBColor;
 
-use super::plot::{GRID, INK, NAMES, NARROW, PAPER, WIDE, plots};
-use super::results::Results;
+use super::figures::{NAMES, plots};
+use super::plot::{GRID, INK, NARROW, PAPER, WIDE};
+use super::point::Results;
+use super::tables;
 
 const STYLE: &str = "
 :root { color-scheme: light dark; --ink: #282c34; --paper: #fff; --grid: #e2e5ea }
@@ -26,16 +27,22 @@ tr > :first-child { position: sticky; left: 0; text-align: left; background: var
 ";
 
 /// Returns the page's path.
-pub fn write_all(directory: &Path, results: &Results) -> Result<PathBuf> {
-    fs::write(directory.join("results.csv"), results.csv())?;
+pub fn write_all(
+    directory: &Path,
+    title: &str,
+    method: &str,
+    results: &Results,
+) -> io::Result<PathBuf> {
+    fs::create_dir_all(directory)?;
+    fs::write(directory.join("results.csv"), tables::csv(results))?;
     let (plots, mut figures) = (plots(results), String::new());
     for name in NAMES {
         let path = directory.join(name).with_extension("svg");
         if let Some(plot) = plots.iter().find(|it| it.name == name) {
-            let wide = plot.svg(WIDE)?;
+            let wide = plot.svg(WIDE).map_err(io::Error::other)?;
             figures += &format!(
                 "<div class=\"wide\">{wide}</div><div class=\"narrow\">{}</div>\n",
-                plot.svg(NARROW)?
+                plot.svg(NARROW).map_err(io::Error::other)?
             );
             fs::write(path, wide)?;
         } else if path.is_file() {
@@ -59,8 +66,8 @@ pub fn write_all(directory: &Path, results: &Results) -> Result<PathBuf> {
             cells.iter().map(|cell| format!("<{tag}>{cell}</{tag}>")).collect::<String>()
         )
     };
-    let table: String = results.cells().into_iter().enumerate().map(row).collect();
-    let (title, method) = (encode_text(&results.title), encode_text(&results.method));
+    let table: String = tables::cells(results).into_iter().enumerate().map(row).collect();
+    let (title, method) = (encode_text(title), encode_text(method));
     let page = format!(
         "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\

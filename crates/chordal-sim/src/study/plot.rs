@@ -1,15 +1,10 @@
 //! Line plots, as SVG.
 
-use anyhow::Result;
-use chordal::Routing;
-use chordal_sim::experiment::Measures;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
-use super::results::{Results, Run, Variable};
+type Result<T> = std::result::Result<T, DrawingAreaErrorKind<std::io::Error>>;
 
-/// The names of all plots that there may be.
-pub const NAMES: [&str; 5] = ["latency", "hops", "timeouts", "failures", "distribution"];
 pub const WIDE: (u32, u32) = (720, 440);
 /// For a phone, so that its text need not shrink.
 pub const NARROW: (u32, u32) = (360, 400);
@@ -20,130 +15,26 @@ pub const GRID: RGBColor = RGBColor(226, 229, 234);
 pub struct Plot {
     /// Of its file, without the extension.
     pub name: &'static str,
-    title: String,
-    x_title: &'static str,
-    y_title: &'static str,
+    pub title: String,
+    pub x_title: &'static str,
+    pub y_title: &'static str,
     /// The x values are logarithms to base 2, and are labelled as their powers.
-    is_logarithmic: bool,
-    /// Its points are the runs, and have the ticks.
-    has_markers: bool,
-    series: Vec<Series>,
+    pub is_logarithmic: bool,
+    /// In order. With none they are regular, and the points are of curves and have no markers.
+    pub ticks: Vec<f64>,
+    pub series: Vec<Series>,
 }
 
-struct Series {
-    label: String,
-    colour: RGBColor,
-    points: Vec<(f64, f64)>,
+pub struct Series {
+    pub label: String,
+    pub colour: RGBColor,
+    pub points: Vec<(f64, f64)>,
+    /// Those that are off its line.
+    pub strays: Vec<(f64, f64)>,
+    /// Points, each with how far its confidence interval reaches up and down.
+    pub margins: Vec<(f64, f64, f64)>,
     /// It is what the others are compared with, and is drawn dashed over them.
-    is_baseline: bool,
-}
-
-/// The plots that suit these results.
-pub fn plots(results: &Results) -> Vec<Plot> {
-    let mut latency =
-        against_variable(results, "latency", "Mean lookup latency", "Milliseconds", |it| {
-            it.mean_latency_ms
-        });
-    let first_routing =
-        results.runs.iter().filter(|run| run.setup.routing == results.runs[0].setup.routing);
-    let points =
-        first_routing.map(|run| (position(results, run), run.measures.mean_direct_ms)).collect();
-    latency.series.push(Series {
-        label: "direct round trip".into(),
-        colour: INK,
-        points,
-        is_baseline: true,
-    });
-
-    let mut plots = vec![
-        latency,
-        against_variable(results, "hops", "Mean path length", "Hops", |it| it.mean_hops),
-    ];
-    if results.variable != Variable::Nodes {
-        plots.push(against_variable(
-            results,
-            "timeouts",
-            "Mean timeouts",
-            "Timeouts a lookup",
-            |it| it.mean_timeouts,
-        ));
-        plots.push(against_variable(
-            results,
-            "failures",
-            "Wrong or failed lookups",
-            "In 10,000",
-            |it| (it.lookups - it.correct) as f64 * 1e4 / it.lookups.max(1) as f64,
-        ));
-    }
-    plots.push(distribution(results));
-    plots
-}
-
-fn against_variable(
-    results: &Results,
-    name: &'static str,
-    title: &str,
-    y_title: &'static str,
-    value: fn(&Measures) -> f64,
-) -> Plot {
-    let series = Routing::ALL.iter().filter_map(|routing| {
-        let runs = || results.runs.iter().filter(|run| run.setup.routing == *routing);
-        Some(series_of(
-            runs().next()?,
-            runs().map(|run| (position(results, run), value(&run.measures))).collect(),
-        ))
-    });
-    let (x_title, is_logarithmic) =
-        (results.variable.axis_title(), results.variable == Variable::Nodes);
-    Plot {
-        name,
-        title: title.into(),
-        x_title,
-        y_title,
-        is_logarithmic,
-        has_markers: true,
-        series: series.collect(),
-    }
-}
-
-/// At the last value of the variable, up to the 99th percentile.
-fn distribution(results: &Results) -> Plot {
-    let last = results.runs.last().map_or(0.0, |run| run.x);
-    let curve = |run: &Run| {
-        (0..=198)
-            .map(|half| f64::from(half) / 2.0)
-            .map(|percent| (run.measures.latency_ms_at(percent / 100.0), percent))
-            .collect()
-    };
-    Plot {
-        name: "distribution",
-        title: format!("Latency distribution ({} = {last})", results.variable.name()),
-        x_title: "Milliseconds",
-        y_title: "Percent of lookups within",
-        is_logarithmic: false,
-        has_markers: false,
-        series: results
-            .runs
-            .iter()
-            .filter(|run| run.x == last)
-            .map(|run| series_of(run, curve(run)))
-            .collect(),
-    }
-}
-
-fn position(results: &Results, run: &Run) -> f64 {
-    if results.variable == Variable::Nodes { run.x.log2() } else { run.x }
-}
-
-/// A routing has one colour in every plot. They can be told apart with any kind of colour blindness.
-fn series_of(run: &Run, points: Vec<(f64, f64)>) -> Series {
-    let colour = match run.setup.routing {
-        Routing::Classic => RGBColor(213, 94, 0),
-        Routing::Extended => RGBColor(230, 159, 0),
-        Routing::Improved => RGBColor(0, 158, 115),
-        _ => RGBColor(0, 114, 178),
-    };
-    Series { label: run.label(), colour, points, is_baseline: false }
+    pub is_baseline: bool,
 }
 
 impl Plot {
@@ -152,10 +43,14 @@ impl Plot {
         let area = SVGBackend::with_string(&mut svg, size).into_drawing_area();
         area.fill(&PAPER)?;
         let body = area.margin(self.draw_heading(&area)?, 0, 0, 0);
-        let points = || self.series.iter().flat_map(|series| &series.points);
-        let (left, right) = points()
-            .fold((f64::MAX, f64::MIN), |(left, right), (x, _)| (left.min(*x), right.max(*x)));
-        let top = points().map(|(_, y)| y * 1.05).fold(0.0, f64::max);
+        let has_markers = !self.ticks.is_empty();
+        let points = || self.series.iter().flat_map(|it| it.points.iter().chain(&it.strays));
+        let xs = points().map(|(x, _)| x).chain(&self.ticks);
+        let (left, right) =
+            xs.fold((f64::MAX, f64::MIN), |(left, right), x| (left.min(*x), right.max(*x)));
+        let upper_ends =
+            self.series.iter().flat_map(|it| &it.margins).map(|(_, y, margin)| y + margin);
+        let top = points().map(|(_, y)| *y).chain(upper_ends).fold(0.0, f64::max) * 1.05;
         let margin = if right > left { (right - left) * 0.04 } else { 0.1 };
         let mut chart = ChartBuilder::on(&body)
             .margin_top(10)
@@ -168,7 +63,7 @@ impl Plot {
             )?;
         chart
             .configure_mesh()
-            .x_labels(if self.has_markers { 0 } else { size.0 as usize / 80 })
+            .x_labels(if has_markers { 0 } else { size.0 as usize / 80 })
             .max_light_lines(0)
             .bold_line_style(GRID)
             .axis_style(GRID)
@@ -179,9 +74,9 @@ impl Plot {
             .y_desc(self.y_title)
             .draw()?;
         let mut free_from = i32::MIN;
-        for x in self.ticks() {
+        for &x in &self.ticks {
             let (label, (at, bottom)) = (
-                number(&if self.is_logarithmic { x.exp2().round() } else { x }),
+                number(&if self.is_logarithmic { x.exp2() } else { x }),
                 chart.backend_coord(&(x, 0.0)),
             );
             chart.draw_series([PathElement::new([(x, 0.0), (x, chart.y_range().end)], GRID)])?;
@@ -204,11 +99,14 @@ impl Plot {
                 series.points.iter().copied(),
                 series.colour.filled().stroke_width(2 + 3 * covered),
             );
-            chart.draw_series(line.point_size(if self.has_markers {
-                3 + 2 * covered
-            } else {
-                0
-            }))?;
+            chart.draw_series(line.point_size(if has_markers { 3 + 2 * covered } else { 0 }))?;
+        }
+        for Series { colour, strays, margins, .. } in lines {
+            chart.draw_series(strays.iter().map(|point| Circle::new(*point, 3, colour)))?;
+            let bar = |&(x, y, margin): &(f64, f64, f64)| {
+                ErrorBar::new_vertical(x, (y - margin).max(0.0), y, y + margin, colour, 6)
+            };
+            chart.draw_series(margins.iter().map(bar))?;
         }
         for Series { colour, points, .. } in self.series.iter().filter(|it| it.is_baseline) {
             chart.draw_series(DashedLineSeries::new(
@@ -246,17 +144,20 @@ impl Plot {
         }
         Ok(y + 12)
     }
-
-    fn ticks(&self) -> Vec<f64> {
-        let runs = self.series.iter().flat_map(|it| &it.points).filter(|_| self.has_markers);
-        let mut ticks = Vec::from_iter(runs.map(|(x, _)| *x));
-        ticks.sort_by(f64::total_cmp);
-        ticks.dedup();
-        ticks
-    }
 }
 
 impl Series {
+    pub fn new(label: String, colour: RGBColor) -> Series {
+        Series {
+            label,
+            colour,
+            points: Vec::new(),
+            strays: Vec::new(),
+            margins: Vec::new(),
+            is_baseline: false,
+        }
+    }
+
     /// Whether it would hide a good part of `other`, in a plot that is `height` high.
     fn runs_along(&self, other: &Series, height: f64) -> bool {
         let is_near = |(a, b): &(&(f64, f64), &(f64, f64))| {

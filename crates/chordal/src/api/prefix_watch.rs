@@ -1,0 +1,236 @@
+//! Following all keys that start with a prefix. They are on every node, so this polls each member for the
+//! changes to its own copies. Merging a change twice does no harm, and so losing one member delays nothing.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
+
+use bytes::Bytes;
+use chordal_core::client::{self, Changes, Errand, Operation, Task};
+use chordal_core::{Difference, Mirror};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep, sleep_until};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::handle::copy;
+use super::watch::{Follower, POLL_TIME, RETRY_PAUSE, follow, read_records};
+use crate::base::call::{call, deadline_in};
+use crate::{Error, ErrorKind, Event, Handle, Id, MemberEvent, Watch};
+
+const QUEUED_ANSWERS: usize = 256;
+const READS_AT_ONCE: usize = 32;
+/// How long a read waits for members that have not answered yet. Each of those calls for another.
+const STRAGGLER_TIME: Duration = Duration::from_secs(3);
+/// With more keys than this, and twice as many as were read, the empty ones are let go by reading again.
+const MIN_OVERGROWN: usize = 65_536;
+
+/// What [`Handle::watch_prefix`] tells.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct KeyEvent {
+    /// There is none with [`Event::Ready`] and [`Event::Gap`], which are about all the keys.
+    pub key: Option<Bytes>,
+    /// What has happened.
+    pub event: Event,
+}
+
+type Answer = (Id, Result<Changes, Error>);
+
+struct PrefixWatcher {
+    ring: Handle,
+    prefix: Bytes,
+    members: Watch<MemberEvent>,
+    /// They go on while the keys are being read, so that no member's feed lapses.
+    polls: BTreeMap<Id, AbortOnDropHandle<()>>,
+    answers: (mpsc::Sender<Answer>, mpsc::Receiver<Answer>),
+    unheard: BTreeSet<Id>,
+    knows_members: bool,
+    must_read_since: Option<Instant>,
+    /// How many there were at the last read.
+    keys_read: Option<usize>,
+    mirrors: BTreeMap<Bytes, Mirror>,
+    /// The first of each key.
+    expiries: BTreeSet<(u64, Bytes)>,
+    /// The time as of which the mirrors are up to date.
+    wall_ms: u64,
+    /// The ring's time in the last answer that had all, and when that came.
+    reading: Option<(u64, Instant)>,
+}
+
+impl Handle {
+    /// Like [`watch`](Self::watch), for every key that starts with `prefix`, present or future. There is no order between keys.
+    ///
+    /// It keeps a request open at every member. At the start, and at the [`Gap`](Event::Gap) after each
+    /// change of members, it [lists the keys](Self::keys), which reads through the whole ring. A ring
+    /// serves 256 different prefixes at once.
+    pub fn watch_prefix(&self, prefix: impl AsRef<[u8]>) -> Watch<KeyEvent> {
+        let watcher = PrefixWatcher {
+            ring: self.clone(),
+            prefix: copy(prefix),
+            members: self.watch_members(),
+            polls: BTreeMap::new(),
+            answers: mpsc::channel(QUEUED_ANSWERS),
+            unheard: BTreeSet::new(),
+            knows_members: false,
+            must_read_since: None,
+            keys_read: None,
+            mirrors: BTreeMap::new(),
+            expiries: BTreeSet::new(),
+            wall_ms: 0,
+            reading: None,
+        };
+        follow(self, watcher)
+    }
+}
+
+impl Follower for PrefixWatcher {
+    type Event = KeyEvent;
+
+    /// What it follows has had its time already.
+    const RETRIES: bool = false;
+
+    async fn poll(&mut self, events: &mut VecDeque<KeyEvent>) -> Result<(), Error> {
+        chordal_core::limits::check_key(&self.prefix).map_err(Error::too_large)?;
+        let wait = if self.unheard.is_empty() { Duration::ZERO } else { STRAGGLER_TIME };
+        let read_at = self.must_read_since.filter(|_| self.knows_members).map(|it| it + wait);
+        let expire_at =
+            self.expiries.first().zip(self.reading).and_then(|((at_ms, _), (wall_ms, came_at))| {
+                // Without answers, a lifetime may have been renewed unseen.
+                Some(Duration::from_millis(at_ms.saturating_sub(wall_ms)))
+                    .filter(|it| *it <= POLL_TIME * 2)
+                    .map(|it| came_at + it)
+            });
+        tokio::select! {
+            biased;
+            event = self.members.next() => self.follow_member(event.ok_or_else(|| Error::refused("the members cannot be watched"))??),
+            () = until(read_at) => self.read(events).await.inspect_err(|_| self.must_read_since = Some(Instant::now() + RETRY_PAUSE))?,
+            Some((member, changes)) = self.answers.1.recv() => self.merge(member, changes?, events),
+            () = until(expire_at) => self.expire(events),
+        }
+        Ok(())
+    }
+}
+
+impl PrefixWatcher {
+    fn follow_member(&mut self, event: MemberEvent) {
+        match event {
+            MemberEvent::Joined(member) => {
+                let id = member.node.id;
+                let polling =
+                    poll_member(self.ring.clone(), self.prefix.clone(), id, self.answers.0.clone());
+                self.polls.insert(id, AbortOnDropHandle::new(tokio::spawn(polling)));
+                self.unheard.insert(id);
+            }
+            MemberEvent::Left(peer) => {
+                self.polls.remove(&peer.id);
+                self.unheard.remove(&peer.id);
+                // It may have told of a write that no other had yet.
+                self.must_read_since.get_or_insert_with(Instant::now);
+            }
+            MemberEvent::Ready => self.knows_members = true,
+            MemberEvent::Changed(_) => {}
+        }
+    }
+
+    fn merge(&mut self, member: Id, changes: Changes, events: &mut VecDeque<KeyEvent>) {
+        self.unheard.remove(&member);
+        if !changes.has_more {
+            self.reading = Some((changes.wall_ms, Instant::now()));
+        }
+        let (mut must_read, wall_ms) = (changes.must_read, self.wall_ms);
+        // The first read has all that came before it.
+        for record in
+            changes.records.into_iter().filter(|_| self.keys_read.is_some()).collect::<Vec<_>>()
+        {
+            must_read |= self.change(copy(&record.key), events, |it| it.merge(record, wall_ms));
+        }
+        if must_read || self.mirrors.len() > MIN_OVERGROWN.max(2 * self.keys_read.unwrap_or(0)) {
+            self.must_read_since.get_or_insert_with(Instant::now);
+        }
+    }
+
+    /// Only once no answer is waiting, or a lease would be seen to expire just before its renewal.
+    fn expire(&mut self, events: &mut VecDeque<KeyEvent>) {
+        if let Some((at_ms, key)) = self.expiries.pop_first() {
+            self.wall_ms = self.wall_ms.max(at_ms);
+            self.change(key, events, |it| it.expire(at_ms));
+        }
+    }
+
+    async fn read(&mut self, events: &mut VecDeque<KeyEvent>) -> Result<(), Error> {
+        let mut keys: BTreeSet<Bytes> = self.ring.keys(&self.prefix).try_collect().await?;
+        keys.extend(
+            self.mirrors.iter().filter(|(_, it)| it.has_values()).map(|(key, _)| key.clone()),
+        );
+        self.mirrors.retain(|key, _| keys.contains(key));
+        self.expiries.retain(|(_, key)| keys.contains(key));
+        events.extend(self.keys_read.map(|_| KeyEvent { key: None, event: Event::Gap }));
+        self.wall_ms = self.wall_ms.max(self.reading.map_or(0, |it| it.0));
+        let (ring, count, wall_ms) = (self.ring.clone(), keys.len(), self.wall_ms);
+        let reads = stream::iter(keys).map(|key| {
+            let ring = ring.clone();
+            async move { read_records(&ring, &key).await.map(|pages| (key, pages)) }
+        });
+        let mut reads = reads.buffered(READS_AT_ONCE).boxed();
+        while let Some((key, pages)) = reads.try_next().await? {
+            self.change(key, events, |it| it.replace(pages, wall_ms));
+        }
+        events.extend(
+            self.keys_read
+                .replace(count)
+                .is_none()
+                .then_some(KeyEvent { key: None, event: Event::Ready }),
+        );
+        self.must_read_since = None;
+        Ok(())
+    }
+
+    /// Returns whether the key's mirror is overgrown.
+    fn change(
+        &mut self,
+        key: Bytes,
+        events: &mut VecDeque<KeyEvent>,
+        change: impl FnOnce(&mut Mirror) -> Vec<Difference>,
+    ) -> bool {
+        let mirror = self.mirrors.entry(key.clone()).or_default();
+        mirror.next_expiry_ms().inspect(|at_ms| _ = self.expiries.remove(&(*at_ms, key.clone())));
+        events.extend(
+            change(mirror)
+                .into_iter()
+                .map(|it| KeyEvent { key: Some(key.clone()), event: Event::of(it) }),
+        );
+        self.expiries.extend(mirror.next_expiry_ms().map(|at_ms| (at_ms, key)));
+        mirror.is_overgrown()
+    }
+}
+
+async fn poll_member(ring: Handle, prefix: Bytes, member: Id, answers: mpsc::Sender<Answer>) {
+    let (mut cursor, mut give_up_at) = (None, deadline_in(ring.timeout()));
+    loop {
+        let task = Some(Task::WatchPrefix(client::Watch { key: prefix.clone(), cursor }));
+        let errand = Box::new(Errand { target: member, is_passed_on: false, task });
+        let answer =
+            call!(ring.caller, Operation::Errand(errand), deadline_in(POLL_TIME) => Changes);
+        match &answer {
+            Ok(changes) => cursor = Some(changes.cursor),
+            Err(error) => {
+                sleep(RETRY_PAUSE).await;
+                // A member that has died is dropped meanwhile, and this task with it.
+                if error.kind() != ErrorKind::Refused && Instant::now() < give_up_at + POLL_TIME {
+                    continue;
+                }
+            }
+        }
+        if answers.send((member, answer)).await.is_err() {
+            return;
+        }
+        give_up_at = deadline_in(ring.timeout());
+    }
+}
+
+async fn until(time: Option<Instant>) {
+    match time {
+        Some(time) => sleep_until(time).await,
+        None => std::future::pending().await,
+    }
+}
