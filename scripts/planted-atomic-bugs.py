@@ -177,7 +177,7 @@ fn main() {
 
 def plant(copy: Path) -> Path:
     """Returns the program that looks for the first seed to fail."""
-    for folder in ["crates", "fuzz"]:
+    for folder in ["crates", "examples", "fuzz"]:
         shutil.copytree(ROOT / folder, copy / folder, ignore=shutil.ignore_patterns("node_modules"))
     for name in ["Cargo.toml", "Cargo.lock"]:
         shutil.copy(ROOT / name, copy)

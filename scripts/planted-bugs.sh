@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-cp -R Cargo.toml Cargo.lock crates fuzz "$work"
+cp -R Cargo.toml Cargo.lock crates examples fuzz "$work"
 cd "$work"
 missed=0
 
@@ -101,7 +101,7 @@ plant "6. A request without a quorum has no deadline" store/quorum/coordinator/m
   'if operation.deadline <= env.now {' \
   'if operation.deadline <= env.now && operation.phase.responses().is_some() { continue; } else if operation.deadline <= env.now {'
 plant "Invariant: a node goes on covering an arc that it no longer keeps" store/store/mod.rs \
-  'replica.coverage.fall_behind(outside);' '_ = outside;'
+  'replica.coverage.fall_behind(arc));' '_ = arc);'
 plant "Invariant: a list runs on past its own node" ring/ids/neighbourhood.rs \
   'return List { peers, whole: true };' 'peers.push(peer.clone()); return List { peers, whole: true };'
 plant "Rare: read repair spreads half of a set" store/quorum/reading.rs \
@@ -117,7 +117,7 @@ plant "Rare: a round starts a large key again for ever" store/anti_entropy/range
   '&& first.cleared > rows.head(from)?.cleared' '' \
   sim protocol set_again_and_again
 plant "Rare: a returning holder asks only the co-holders that it knew" store/rebalance/acquisitions.rs \
-  'around.nearest(2 * env.config.copies)' 'around.nearest(0)' \
+  'around.nearest(reach)' 'around.nearest(0 * reach)' \
   sim protocol a_returning_holder_among_joiners
 plant "Rare: stale rows travel ahead of the news of their age" store/store/messages.rs \
   'Some(it) == self.tag.extensions' 'it == it' \

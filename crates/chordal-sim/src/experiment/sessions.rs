@@ -59,6 +59,7 @@ impl Sessions {
     /// the first are a title or a header, which may not name another unit.
     pub fn read(input: impl Read) -> Result<Sessions, SessionsError> {
         let (mut lengths, mut has_other_unit) = (Vec::new(), false);
+        let mut follows_digits = false;
         for line in lines::of(input) {
             let line = line.map_err(|it: TopologyError| SessionsError(it.to_string()))?;
             let fail = |why: &str| {
@@ -77,12 +78,18 @@ impl Sessions {
                 _ if seconds.is_some() && has_other_unit => {
                     return fail("has no unit, and the header does not say seconds");
                 }
+                Some(_) if follows_digits => {
+                    return fail(
+                        "follows a line with digits that is no length; mend that, or put a header between them",
+                    );
+                }
                 Some(length) if length <= LONGEST => lengths.push(length.as_secs_f64()),
                 None if lengths.is_empty()
                     && cell.parse::<f64>().is_err()
                     && !is_numeric(&cell) =>
                 {
-                    has_other_unit |= names_a_unit(&cell)
+                    has_other_unit |= names_a_unit(&cell);
+                    follows_digits = cell.contains(char::is_numeric)
                 }
                 _ => return fail("is not the length of one session, such as 12.5 or 90m"),
             }
@@ -208,6 +215,7 @@ mod tests {
             "60,5\n7",
             "node,length\na,60",
             "60\nlots",
+            "about 60\n7",
             "-5\n60",
             "length (ms)\n60000",
             "60\n1e300",

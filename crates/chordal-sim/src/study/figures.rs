@@ -4,7 +4,7 @@ use chordal_core::Routing;
 use plotters::style::RGBColor;
 
 use super::plot::{INK, Plot, Series};
-use super::point::{Point, Results, Variable};
+use super::point::{Point, Results, Variable, if_answered};
 use crate::experiment::Measures;
 
 /// The names of all plots that there may be.
@@ -45,22 +45,26 @@ pub fn plots(results: &Results) -> Vec<Plot> {
             (results.variable.axis_title(), results.variable.is_logarithmic());
         Plot { name, title: title.into(), x_title, y_title, is_logarithmic, ticks, series }
     };
-    let mut latency =
-        against("latency", "Mean lookup latency", "Milliseconds", |it| it.mean_latency_ms);
+    let mut latency = against("latency", "Mean lookup latency", "Milliseconds", |it| {
+        if_answered(it, it.mean_latency_ms)
+    });
     let first = Vec::from_iter(
         results.points.iter().filter(|it| results.label(it) == latency.series[0].label),
     );
     let direct = Series { is_baseline: true, ..Series::new("direct round trip".into(), INK) };
-    latency.series.push(along_variable(results, direct, &first, |it| it.mean_direct_ms));
+    latency
+        .series
+        .push(along_variable(results, direct, &first, |it| if_answered(it, it.mean_direct_ms)));
 
     let mut plots = vec![
         latency,
-        against("hops", "Mean path length", "Hops", |it| it.mean_hops),
+        against("hops", "Mean path length", "Hops", |it| if_answered(it, it.mean_hops)),
         distribution(results),
     ];
     if results.variable != Variable::Nodes || results.points[0].setup.loss > 0.0 {
-        plots
-            .push(against("timeouts", "Mean timeouts", "Timeouts a lookup", |it| it.mean_timeouts));
+        plots.push(against("timeouts", "Mean timeouts", "Timeouts a lookup", |it| {
+            if_answered(it, it.mean_timeouts)
+        }));
         plots.push(against("failures", "Wrong or failed lookups", "In 10,000", |it| {
             failed(it) * 1e4
         }));
@@ -107,7 +111,9 @@ fn distribution(results: &Results) -> Plot {
         grouped(results.points.iter().filter(|it| results.x(it) == last), |it| results.label(it));
     let curve = |(series, points): (Series, Vec<&Point>)| {
         let percents = (0..=198).map(|half| f64::from(half) / 2.0);
-        let at = |percent: f64| (points[0].mean(|it| it.latency_ms_at(percent / 100.0)).0, percent);
+        let at = |percent: f64| {
+            (points[0].mean(|it| if_answered(it, it.latency_ms_at(percent / 100.0))).0, percent)
+        };
         Series { points: percents.map(at).collect(), ..series }
     };
     Plot {

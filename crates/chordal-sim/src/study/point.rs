@@ -78,6 +78,11 @@ pub fn sessions(setup: &Setup) -> Option<String> {
     if let Turnover::Sessions(it) = &setup.churn()?.turnover { Some(it.to_string()) } else { None }
 }
 
+/// A mean over the answered lookups is no value for a run that had none.
+pub fn if_answered(run: &Measures, value: f64) -> f64 {
+    if run.answered > 0 { value } else { f64::NAN }
+}
+
 impl Results {
     pub fn new(points: Vec<Point>) -> Results {
         fn varies<T: PartialEq>(points: &[Point], of: impl Fn(&Setup) -> T) -> bool {
@@ -125,9 +130,10 @@ impl Results {
 }
 
 impl Point {
-    /// Over the seeds, with the margin of its confidence interval.
+    /// Over the seeds that have a value, with the margin of its confidence interval.
     pub fn mean(&self, of: impl Fn(&Measures) -> f64) -> (f64, Option<f64>) {
-        mean_and_margin(&Vec::from_iter(self.runs.iter().map(of)))
+        let values = Vec::from_iter(self.runs.iter().map(of).filter(|it| !it.is_nan()));
+        if values.is_empty() { (0.0, None) } else { mean_and_margin(&values) }
     }
 
     pub fn sum(&self, of: fn(&Measures) -> u64) -> u64 {

@@ -4,21 +4,21 @@ use std::io::{self, BufWriter, Write};
 
 use serde_json::{Map, Value, json};
 
-use super::point::{Point, Results, Variable, copies, sessions};
+use super::point::{Point, Results, Variable, copies, if_answered, sessions};
 use crate::experiment::{Measures, Setup};
 
 /// A measure, with its names in JSON and over a column, and its decimals there.
 type Column = (&'static str, &'static str, usize, fn(&Measures) -> f64);
 
 const COLUMNS: [Column; 9] = [
-    ("mean_hops", "hops", 2, |it| it.mean_hops),
-    ("mean_latency_ms", "latency ms", 1, |it| it.mean_latency_ms),
-    ("p99_latency_ms", "p99 ms", 0, |it| it.latency_ms_at(0.99)),
-    ("mean_direct_ms", "direct ms", 1, |it| it.mean_direct_ms),
-    ("stretch", "stretch", 2, Measures::stretch),
+    ("mean_hops", "hops", 2, |it| if_answered(it, it.mean_hops)),
+    ("mean_latency_ms", "latency ms", 1, |it| if_answered(it, it.mean_latency_ms)),
+    ("p99_latency_ms", "p99 ms", 0, |it| if_answered(it, it.latency_ms_at(0.99))),
+    ("mean_direct_ms", "direct ms", 1, |it| if_answered(it, it.mean_direct_ms)),
+    ("stretch", "stretch", 2, |it| if_answered(it, it.stretch())),
     ("mean_entries", "entries", 1, |it| it.mean_entries),
-    ("mean_timeouts", "timeouts", 2, |it| it.mean_timeouts),
-    ("cache_hit_rate", "cache hits", 3, |it| it.cache_hit_rate),
+    ("mean_timeouts", "timeouts", 2, |it| if_answered(it, it.mean_timeouts)),
+    ("cache_hit_rate", "cache hits", 3, |it| if_answered(it, it.cache_hit_rate)),
     ("upkeep_bytes_per_node_s", "upkeep B/s", 0, |it| it.upkeep_bytes_per_node_s),
 ];
 const OF_KEYS: [Column; 3] = [

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use chordal_core::client::Operation;
+use tokio::time::Instant;
 
 use super::watch::{Follower, follow};
 use crate::base::call::{call, deadline_in};
@@ -11,7 +12,7 @@ use crate::{Error, Handle, Member, Peer, Watch};
 
 /// A node hears of changes beyond its lists only by asking.
 const SURVEY_PERIOD: Duration = Duration::from_secs(10);
-const WHILE_SOME_ARE_SILENT: Duration = Duration::from_secs(1);
+const POLL_TIME: Duration = Duration::from_secs(1);
 /// Changes come in runs.
 const PAUSE: Duration = Duration::from_millis(50);
 
@@ -34,7 +35,7 @@ struct Members {
     known: BTreeMap<Peer, Member>,
     /// The node's, as of the last survey.
     generation: Option<u64>,
-    wait: Duration,
+    next_survey: Instant,
 }
 
 impl Handle {
@@ -49,7 +50,7 @@ impl Handle {
                 ring: self.clone(),
                 known: BTreeMap::new(),
                 generation: None,
-                wait: SURVEY_PERIOD,
+                next_survey: Instant::now(),
             },
         )
     }
@@ -60,7 +61,10 @@ impl Follower for Members {
 
     async fn poll(&mut self, events: &mut VecDeque<MemberEvent>) -> Result<(), Error> {
         let change = Operation::AwaitMembers(self.generation.unwrap_or(0));
-        let generation = call!(self.ring.caller, change, deadline_in(self.wait) => Generation)?;
+        let generation = call!(self.ring.caller, change, deadline_in(POLL_TIME) => Generation)?;
+        if self.generation == Some(generation) && Instant::now() < self.next_survey {
+            return Ok(());
+        }
         tokio::time::sleep(if self.generation.is_some() { PAUSE } else { Duration::ZERO }).await;
         let ring = self.ring.survey().await?;
         if ring.members.is_empty() {
@@ -81,7 +85,8 @@ impl Follower for Members {
             }
         }
         events.extend(self.generation.replace(generation).is_none().then_some(MemberEvent::Ready));
-        self.wait = if ring.silent.is_empty() { SURVEY_PERIOD } else { WHILE_SOME_ARE_SILENT };
+        self.next_survey =
+            deadline_in(if ring.silent.is_empty() { SURVEY_PERIOD } else { Duration::ZERO });
         Ok(())
     }
 }

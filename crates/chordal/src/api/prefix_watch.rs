@@ -13,10 +13,12 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::handle::copy;
-use super::watch::{Follower, POLL_TIME, RETRY_PAUSE, follow, read_records};
+use super::watch::{Follower, RETRY_PAUSE, follow, read_records};
 use crate::base::call::{call, deadline_in};
-use crate::{Error, ErrorKind, Event, Handle, Id, MemberEvent, Watch};
+use crate::{Error, ErrorKind, Event, Handle, MemberEvent, Peer, Watch};
 
+/// Lifetimes end only by the times in the answers, so those must come often.
+const POLL_TIME: Duration = Duration::from_secs(1);
 const QUEUED_ANSWERS: usize = 256;
 const READS_AT_ONCE: usize = 32;
 /// How long a read waits for members that have not answered yet. Each of those calls for another.
@@ -34,16 +36,16 @@ pub struct KeyEvent {
     pub event: Event,
 }
 
-type Answer = (Id, Result<Changes, Error>);
+type Answer = (Peer, Result<Changes, Error>);
 
 struct PrefixWatcher {
     ring: Handle,
     prefix: Bytes,
     members: Watch<MemberEvent>,
     /// They go on while the keys are being read, so that no member's feed lapses.
-    polls: BTreeMap<Id, AbortOnDropHandle<()>>,
+    polls: BTreeMap<Peer, AbortOnDropHandle<()>>,
     answers: (mpsc::Sender<Answer>, mpsc::Receiver<Answer>),
-    unheard: BTreeSet<Id>,
+    unheard: BTreeSet<Peer>,
     knows_members: bool,
     must_read_since: Option<Instant>,
     /// How many there were at the last read.
@@ -53,14 +55,17 @@ struct PrefixWatcher {
     expiries: BTreeSet<(u64, Bytes)>,
     /// The time as of which the mirrors are up to date.
     wall_ms: u64,
-    /// The ring's time in the last answer that had all, and when that came.
-    reading: Option<(u64, Instant)>,
+    /// The time by which each member has told all.
+    heard_until_ms: BTreeMap<Peer, u64>,
+    /// Present while reading fails.
+    give_up_at: Option<Instant>,
 }
 
 impl Handle {
     /// Like [`watch`](Self::watch), for every key that starts with `prefix`, present or future. There is no order between keys.
     ///
-    /// It keeps a request open at every member. At the start, and at the [`Gap`](Event::Gap) after each
+    /// It keeps a request open at every member, even while it is not polled. An expiry is told up to 1 s late, and
+    /// not while a member is silent. At the start, and at the [`Gap`](Event::Gap) after each
     /// change of members, it [lists the keys](Self::keys), which reads through the whole ring. A ring
     /// serves 256 different prefixes at once.
     pub fn watch_prefix(&self, prefix: impl AsRef<[u8]>) -> Watch<KeyEvent> {
@@ -77,7 +82,8 @@ impl Handle {
             mirrors: BTreeMap::new(),
             expiries: BTreeSet::new(),
             wall_ms: 0,
-            reading: None,
+            heard_until_ms: BTreeMap::new(),
+            give_up_at: None,
         };
         follow(self, watcher)
     }
@@ -93,19 +99,11 @@ impl Follower for PrefixWatcher {
         chordal_core::limits::check_key(&self.prefix).map_err(Error::too_large)?;
         let wait = if self.unheard.is_empty() { Duration::ZERO } else { STRAGGLER_TIME };
         let read_at = self.must_read_since.filter(|_| self.knows_members).map(|it| it + wait);
-        let expire_at =
-            self.expiries.first().zip(self.reading).and_then(|((at_ms, _), (wall_ms, came_at))| {
-                // Without answers, a lifetime may have been renewed unseen.
-                Some(Duration::from_millis(at_ms.saturating_sub(wall_ms)))
-                    .filter(|it| *it <= POLL_TIME * 2)
-                    .map(|it| came_at + it)
-            });
         tokio::select! {
             biased;
             event = self.members.next() => self.follow_member(event.ok_or_else(|| Error::refused("the members cannot be watched"))??),
-            () = until(read_at) => self.read(events).await.inspect_err(|_| self.must_read_since = Some(Instant::now() + RETRY_PAUSE))?,
+            () = until(read_at) => self.try_to_read(events).await?,
             Some((member, changes)) = self.answers.1.recv() => self.merge(member, changes?, events),
-            () = until(expire_at) => self.expire(events),
         }
         Ok(())
     }
@@ -115,15 +113,20 @@ impl PrefixWatcher {
     fn follow_member(&mut self, event: MemberEvent) {
         match event {
             MemberEvent::Joined(member) => {
-                let id = member.node.id;
-                let polling =
-                    poll_member(self.ring.clone(), self.prefix.clone(), id, self.answers.0.clone());
-                self.polls.insert(id, AbortOnDropHandle::new(tokio::spawn(polling)));
-                self.unheard.insert(id);
+                let polling = poll_member(
+                    self.ring.clone(),
+                    self.prefix.clone(),
+                    member.node.clone(),
+                    self.answers.0.clone(),
+                );
+                self.polls
+                    .insert(member.node.clone(), AbortOnDropHandle::new(tokio::spawn(polling)));
+                self.unheard.insert(member.node);
             }
             MemberEvent::Left(peer) => {
-                self.polls.remove(&peer.id);
-                self.unheard.remove(&peer.id);
+                self.polls.remove(&peer);
+                self.unheard.remove(&peer);
+                self.heard_until_ms.remove(&peer);
                 // It may have told of a write that no other had yet.
                 self.must_read_since.get_or_insert_with(Instant::now);
             }
@@ -132,10 +135,10 @@ impl PrefixWatcher {
         }
     }
 
-    fn merge(&mut self, member: Id, changes: Changes, events: &mut VecDeque<KeyEvent>) {
+    fn merge(&mut self, member: Peer, changes: Changes, events: &mut VecDeque<KeyEvent>) {
         self.unheard.remove(&member);
-        if !changes.has_more {
-            self.reading = Some((changes.wall_ms, Instant::now()));
+        if !changes.has_more && self.polls.contains_key(&member) {
+            self.heard_until_ms.insert(member, changes.wall_ms);
         }
         let (mut must_read, wall_ms) = (changes.must_read, self.wall_ms);
         // The first read has all that came before it.
@@ -144,17 +147,45 @@ impl PrefixWatcher {
         {
             must_read |= self.change(copy(&record.key), events, |it| it.merge(record, wall_ms));
         }
-        if must_read || self.mirrors.len() > MIN_OVERGROWN.max(2 * self.keys_read.unwrap_or(0)) {
+        if must_read || self.is_overgrown() {
             self.must_read_since.get_or_insert_with(Instant::now);
+        }
+        self.expire(events);
+    }
+
+    /// Only as far as every member has told all, or a lease would be seen to expire just before its renewal.
+    fn expire(&mut self, events: &mut VecDeque<KeyEvent>) {
+        let wall_ms =
+            self.heard_until_ms.values().min().map_or(self.wall_ms, |it| self.wall_ms.max(*it));
+        self.wall_ms = wall_ms;
+        while let Some((_, key)) = self.expiries.first().filter(|(at_ms, _)| *at_ms <= wall_ms) {
+            self.change(key.clone(), events, |it| it.expire(wall_ms));
         }
     }
 
-    /// Only once no answer is waiting, or a lease would be seen to expire just before its renewal.
-    fn expire(&mut self, events: &mut VecDeque<KeyEvent>) {
-        if let Some((at_ms, key)) = self.expiries.pop_first() {
-            self.wall_ms = self.wall_ms.max(at_ms);
-            self.change(key, events, |it| it.expire(at_ms));
+    fn is_overgrown(&self) -> bool {
+        self.mirrors.len() > MIN_OVERGROWN.max(2 * self.keys_read.unwrap_or(0))
+    }
+
+    /// It fails only once it has been failing for the handle's timeout.
+    async fn try_to_read(&mut self, events: &mut VecDeque<KeyEvent>) -> Result<(), Error> {
+        let is_first_try = self.give_up_at.is_none();
+        events.extend(
+            self.keys_read
+                .filter(|_| is_first_try)
+                .map(|_| KeyEvent { key: None, event: Event::Gap }),
+        );
+        let give_up_at = *self.give_up_at.get_or_insert(self.ring.deadline());
+        let Err(error) = self.read(events).await else {
+            (self.must_read_since, self.give_up_at) = (None, None);
+            return Ok(());
+        };
+        self.must_read_since = Some(Instant::now() + POLL_TIME);
+        if error.kind() != ErrorKind::Refused && Instant::now() < give_up_at {
+            return Ok(());
         }
+        self.give_up_at = Some(self.ring.deadline());
+        Err(error)
     }
 
     async fn read(&mut self, events: &mut VecDeque<KeyEvent>) -> Result<(), Error> {
@@ -162,10 +193,10 @@ impl PrefixWatcher {
         keys.extend(
             self.mirrors.iter().filter(|(_, it)| it.has_values()).map(|(key, _)| key.clone()),
         );
-        self.mirrors.retain(|key, _| keys.contains(key));
-        self.expiries.retain(|(_, key)| keys.contains(key));
-        events.extend(self.keys_read.map(|_| KeyEvent { key: None, event: Event::Gap }));
-        self.wall_ms = self.wall_ms.max(self.reading.map_or(0, |it| it.0));
+        // Until then their tombstones keep a slow member's old news from being told again.
+        if self.is_overgrown() {
+            self.mirrors.retain(|key, _| keys.contains(key));
+        }
         let (ring, count, wall_ms) = (self.ring.clone(), keys.len(), self.wall_ms);
         let reads = stream::iter(keys).map(|key| {
             let ring = ring.clone();
@@ -181,7 +212,6 @@ impl PrefixWatcher {
                 .is_none()
                 .then_some(KeyEvent { key: None, event: Event::Ready }),
         );
-        self.must_read_since = None;
         Ok(())
     }
 
@@ -204,11 +234,11 @@ impl PrefixWatcher {
     }
 }
 
-async fn poll_member(ring: Handle, prefix: Bytes, member: Id, answers: mpsc::Sender<Answer>) {
+async fn poll_member(ring: Handle, prefix: Bytes, member: Peer, answers: mpsc::Sender<Answer>) {
     let (mut cursor, mut give_up_at) = (None, deadline_in(ring.timeout()));
     loop {
         let task = Some(Task::WatchPrefix(client::Watch { key: prefix.clone(), cursor }));
-        let errand = Box::new(Errand { target: member, is_passed_on: false, task });
+        let errand = Box::new(Errand { target: member.id, is_passed_on: false, task });
         let answer =
             call!(ring.caller, Operation::Errand(errand), deadline_in(POLL_TIME) => Changes);
         match &answer {
@@ -216,12 +246,14 @@ async fn poll_member(ring: Handle, prefix: Bytes, member: Id, answers: mpsc::Sen
             Err(error) => {
                 sleep(RETRY_PAUSE).await;
                 // A member that has died is dropped meanwhile, and this task with it.
-                if error.kind() != ErrorKind::Refused && Instant::now() < give_up_at + POLL_TIME {
+                if error.kind() != ErrorKind::Refused
+                    && Instant::now() < give_up_at + STRAGGLER_TIME
+                {
                     continue;
                 }
             }
         }
-        if answers.send((member, answer)).await.is_err() {
+        if answers.send((member.clone(), answer)).await.is_err() {
             return;
         }
         give_up_at = deadline_in(ring.timeout());

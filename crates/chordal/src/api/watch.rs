@@ -18,7 +18,7 @@ use crate::base::call::{call, deadline_in};
 use crate::{Error, ErrorKind, Handle};
 
 /// A node that has nothing to tell says so this often.
-pub(super) const POLL_TIME: Duration = Duration::from_secs(5);
+const POLL_TIME: Duration = Duration::from_secs(5);
 pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 /// What a [`Watch`] tells. Applying the additions, removals and expiries to an empty set always
@@ -41,7 +41,7 @@ pub enum Event {
 
 /// What is there and then its changes: from [`Handle::watch`], [`Handle::watch_prefix`] or [`Handle::watch_members`].
 ///
-/// It does nothing while it is not polled, and keeps a copy of what it watches. When the ring
+/// It begins when it is first polled, and keeps a copy of what it watches. When the ring
 /// cannot be reached for the handle's timeout it yields an error, and goes on trying. It ends only
 /// after an error that [cannot pass](ErrorKind::Refused), or once its embedded node has stopped.
 #[must_use = "nothing is watched until this is polled"]

@@ -41,7 +41,7 @@ impl LocalNetwork {
         self.weather.send_modify(|it| it.splits.push(side));
     }
 
-    /// Has everything that is sent from now on take this long to arrive, up to an hour.
+    /// Has everything take this long to arrive, up to an hour.
     pub fn set_delay(&self, delay: Duration) {
         self.weather.send_modify(|it| it.delay = delay.min(Duration::from_secs(3600)));
     }

@@ -7,7 +7,6 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
-use futures_util::FutureExt;
 use tokio::io::{AsyncRead, ReadBuf};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
@@ -34,7 +33,7 @@ pub(super) struct Exposed {
     pipe: Reader,
     ends: Ends,
     weather: watch::Receiver<Weather>,
-    /// Each with when it arrives. An empty one is the pipe's end.
+    /// Each with when it was sent. An empty one is the pipe's end.
     held: VecDeque<(Instant, Bytes)>,
     arrival: Option<Pin<Box<dyn Future<Output = ()> + Send + Sync>>>,
 }
@@ -51,12 +50,21 @@ pub(super) async fn passable(mut weather: watch::Receiver<Weather>, ends: Ends) 
     _ = weather.wait_for(|it| !it.parts(&ends)).await;
 }
 
+async fn time_or_change(time: Option<Instant>, mut weather: watch::Receiver<Weather>) {
+    tokio::select! {
+        Ok(()) = weather.changed() => {}
+        () = sleep_until(time.unwrap_or_else(Instant::now)), if time.is_some() => {}
+        // The network has gone in the middle of a split.
+        else => std::future::pending().await,
+    }
+}
+
 impl Exposed {
     pub fn new(pipe: Reader, ends: Ends, weather: watch::Receiver<Weather>) -> Exposed {
         Exposed { pipe, ends, weather, held: VecDeque::new(), arrival: None }
     }
 
-    fn hold_what_has_come(&mut self, cx: &mut Context, delay: Duration) -> io::Result<()> {
+    fn hold_what_has_come(&mut self, cx: &mut Context) -> io::Result<()> {
         let mut chunk = [0; CHUNK_BYTES];
         while self.held.len() < MAX_CHUNKS && self.held.back().is_none_or(|(_, it)| !it.is_empty())
         {
@@ -64,7 +72,7 @@ impl Exposed {
             if Pin::new(&mut self.pipe).poll_read(cx, &mut chunk)?.is_pending() {
                 break;
             }
-            self.held.push_back((Instant::now() + delay, Bytes::copy_from_slice(chunk.filled())));
+            self.held.push_back((Instant::now(), Bytes::copy_from_slice(chunk.filled())));
         }
         Ok(())
     }
@@ -77,22 +85,28 @@ impl AsyncRead for Exposed {
         buffer: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
         let this = self.get_mut();
-        let (delay, is_split) = {
-            let weather = this.weather.borrow();
-            (weather.delay, weather.parts(&this.ends))
+        let chunk = loop {
+            let (delay, is_split) = {
+                let weather = this.weather.borrow_and_update();
+                (weather.delay, weather.parts(&this.ends))
+            };
+            if this.held.is_empty() && delay.is_zero() && !is_split {
+                return Pin::new(&mut this.pipe).poll_read(cx, buffer);
+            }
+            this.hold_what_has_come(cx)?;
+            let Some((sent_at, chunk)) = this.held.front_mut() else { return Poll::Pending };
+            let due = (!is_split).then_some(*sent_at + delay);
+            if due.is_some_and(|it| it <= Instant::now()) {
+                break chunk;
+            }
+            ready!(
+                this.arrival
+                    .get_or_insert_with(|| Box::pin(time_or_change(due, this.weather.clone())))
+                    .as_mut()
+                    .poll(cx)
+            );
+            this.arrival = None;
         };
-        if this.held.is_empty() && delay.is_zero() && !is_split {
-            return Pin::new(&mut this.pipe).poll_read(cx, buffer);
-        }
-        this.hold_what_has_come(cx, delay)?;
-        let Some((due, chunk)) = this.held.front_mut() else { return Poll::Pending };
-        if is_split || *due > Instant::now() {
-            let arrival = this.arrival.get_or_insert_with(|| {
-                let passable = passable(this.weather.clone(), this.ends.clone());
-                Box::pin(sleep_until(*due).then(|()| passable))
-            });
-            ready!(arrival.as_mut().poll(cx));
-        }
         this.arrival = None;
         let count = chunk.len().min(buffer.remaining());
         buffer.put_slice(&chunk[..count]);

@@ -32,7 +32,12 @@ async fn what_is_delayed_comes_late_and_whole_and_what_is_lost_does_not_come() {
     ring.set("k", &large).await.unwrap();
     assert!(began.elapsed() >= 2 * delay);
     assert!(network.client(["n1"]).get("k").await.unwrap() == [large]);
-    network.heal();
+    network.set_delay(LONG * 10);
+    let heal = async {
+        tokio::time::sleep(delay).await;
+        network.heal();
+    };
+    tokio::join!(ring.get("k"), heal).0.unwrap();
     network.set_loss(1.0);
     assert!(ring.with_timeout(Duration::from_millis(300)).get("k").await.is_err());
     network.set_loss(0.2);

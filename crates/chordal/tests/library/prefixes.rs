@@ -60,3 +60,16 @@ async fn its_events_add_up_to_the_keys_though_every_other_node_is_replaced() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_watcher_that_is_cut_off_does_not_see_a_lease_expire() {
+    let network = LocalNetwork::new();
+    let nodes = ring(&network, 3).await;
+    let _lease =
+        nodes[1].handle().lease("s/lease", "v", Duration::from_millis(1500)).await.unwrap();
+    let mut watch = nodes[0].handle().watch_prefix("s/");
+    while next(&mut watch).await.1 != Event::Ready {}
+    network.split(["n0"]);
+    let told = tokio::time::timeout(Duration::from_millis(2500), next(&mut watch)).await;
+    assert!(told.is_err(), "{told:?}");
+}
