@@ -1,5 +1,7 @@
 # Push the image and put its name below. Then:
 #   kubectl create secret generic chordal --from-file=ring-secret --from-file=token
+# For atomic keys, once it has rolled out:
+#   kubectl exec chordal-0 -- chordal atomic init
 apiVersion: v1
 kind: Service
 metadata: { name: chordal }

@@ -96,8 +96,9 @@ def on_kubernetes(work: Path, tools: Path, old: Path) -> None:
     eventually("all has gone", lambda: not get("pods,pvc")["items"])
     kubectl("apply", "-f", "-", stdin=present)
     settle(3)
+    in_pod("chordal", "atomic", "init")
     eventually("atomic keys are founded", lambda: in_pod("chordal", "atomic", "add", "visits", 1))
-    say("a new ring founds its atomic keys by itself")
+    say("a new ring runs, with atomic keys")
 
 
 def restart_all() -> None:

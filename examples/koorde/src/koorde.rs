@@ -41,13 +41,15 @@ impl RoutingTable for Koorde {
         let (me, key) = (number(here.node), step.target.to_number(64));
         let gap = number(here.successors.iter().find(|it| step.allows(it))?).wrapping_sub(me);
         let mut walk = Walk::read(step.memo).unwrap_or_else(|| Walk::begin(me, gap, key));
-        step.memo.clear();
+        let left = walk.left;
         while walk.left > 0 && distance(me, walk.imaginary) < gap {
-            // Without a table, a later node begins again.
-            self.de_bruijn.first()?;
             walk.shift(key);
         }
         walk.write(step.memo);
+        // A node that has just joined has no table, but its predecessor's still covers its ids.
+        if walk.left < left && self.de_bruijn.is_empty() {
+            return here.predecessors.iter().find(|it| step.allows(it)).cloned();
+        }
 
         let known = || self.known(here).filter(|it| *it != here.node && step.allows(it));
         let ahead_by = |peer: &&Peer| number(peer).wrapping_sub(walk.imaginary);
@@ -95,6 +97,7 @@ impl Walk {
     }
 
     fn write(&self, memo: &mut Vec<u8>) {
+        memo.clear();
         memo.extend(self.imaginary.to_be_bytes().into_iter().chain([self.left as u8]));
     }
 }
