@@ -33,6 +33,11 @@ impl<T> Agenda<T> {
         }
     }
 
+    /// For few items, which are all kept sorted.
+    pub fn short() -> Self {
+        Agenda { slice: u64::MAX, ..Agenda::new() }
+    }
+
     pub fn len(&self) -> usize {
         self.len
     }

@@ -52,6 +52,11 @@ impl Config {
         self.custom_routing.as_ref().map_or(self.routing.name(), CustomRouting::name)
     }
 
+    /// Whether it keeps a table of physically near neighbours.
+    pub fn has_neighbours(&self) -> bool {
+        self.has_part(Part::Neighbours) || self.has_part(Part::SuperNodes)
+    }
+
     pub(crate) fn has_part(&self, part: Part) -> bool {
         self.routing.parts().contains(&part) || self.extra_parts.contains(&part)
     }

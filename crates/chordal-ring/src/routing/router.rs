@@ -14,7 +14,7 @@ use super::tables::table::{Measurement, Table, TableLookup, TablePurpose};
 use crate::protocol::env::Env;
 use crate::protocol::outbox::Outbox;
 use crate::routing_messages::{Location, Lookup, Message, Ping, Pong, Rule};
-use crate::{Broken, Neighbourhood, Peer, Rng, Routing, RoutingStatus, Time};
+use crate::{Broken, Id, Neighbourhood, Peer, Rng, Routing, RoutingStatus, Time};
 
 pub(super) struct Router {
     table: Box<dyn Table>,
@@ -23,6 +23,8 @@ pub(super) struct Router {
     rendezvous: Rendezvous,
     /// Lookups that the table has asked for, and that have yet to be started.
     wanted: Vec<TableLookup>,
+    /// What every pong says of the lists: the predecessor, and how far they reach back and forward.
+    outline: (Option<Id>, f32, f32),
 }
 
 impl Router {
@@ -37,6 +39,7 @@ impl Router {
             round_trips: RoundTrips::default(),
             rendezvous: Rendezvous::default(),
             wanted: Vec::new(),
+            outline: Default::default(),
         }
     }
 
@@ -113,6 +116,8 @@ impl Router {
     }
 
     pub fn ring_changed(&mut self, env: &Env, random: &mut Rng, around: &Neighbourhood) {
+        let (back, forward) = around.reach();
+        self.outline = (around.predecessor().map(|peer| peer.id), back as f32, forward as f32);
         self.table.ring_changed(env, random, around);
     }
 
@@ -140,7 +145,7 @@ impl Router {
         message: Message,
     ) {
         match message {
-            Message::Ping(ping) => self.pinged(env, out, around, &from, ping),
+            Message::Ping(ping) => self.pinged(env, out, &from, ping),
             Message::Pong(pong) => {
                 let Some(us) = env.now.as_micros().checked_sub(pong.sent_at_us) else { return };
                 let it = Measurement { peer: from, sample: Duration::from_micros(us), pong: *pong };
@@ -184,14 +189,14 @@ impl Router {
         self.table.check_invariants(env)
     }
 
-    fn pinged(&self, env: &Env, out: &mut Outbox, around: &Neighbourhood, from: &Peer, ping: Ping) {
+    fn pinged(&self, env: &Env, out: &mut Outbox, from: &Peer, ping: Ping) {
         let suggestions = ping.nearby.map(|query| self.table.suggest(env, out, from, &query));
-        let (reach_back, reach_forward) = around.reach();
+        let (predecessor, reach_back, reach_forward) = self.outline;
         let pong = Pong {
             sent_at_us: ping.sent_at_us,
-            predecessor: around.predecessor().map(|peer| peer.id),
-            reach_back: reach_back as f32,
-            reach_forward: reach_forward as f32,
+            predecessor,
+            reach_back,
+            reach_forward,
             capacity: env.config.capacity,
             super_node: self.table.super_node(env).cloned(),
             suggestions: suggestions.unwrap_or_default(),

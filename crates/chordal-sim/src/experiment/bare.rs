@@ -11,6 +11,7 @@ use chordal_ring::{
 };
 
 use super::driver::{Driver, Ended};
+use super::turns::{Due, Turns};
 use crate::agenda::Agenda;
 use crate::host::{address_of, host_at};
 use crate::network::happens;
@@ -21,37 +22,55 @@ pub(super) struct Bare {
     counts_traffic: bool,
     now: Time,
     random: Rng,
-    hosts: Vec<Host>,
-    /// By host. A host keeps its id for good.
+    // These three are by host. A host keeps its id for good.
+    nodes: Vec<Option<Chord<RequestId>>>,
     peers: Vec<Peer>,
-    agenda: Agenda<(u32, Input)>,
+    alarms: Vec<Alarm>,
+    agenda: Agenda<Event>,
+    /// While the nodes take turns, they stand in for the agenda.
+    turns: Option<Turns<Letter>>,
+    /// If only these hosts are to get messages.
+    confined_to: Option<[HostId; 3]>,
     last_request: RequestId,
     ended: Vec<Ended>,
 }
 
-struct Host {
-    node: Option<Chord<RequestId>>,
-    /// The earliest alarm that is planned.
-    alarm: Time,
+#[derive(Clone, Copy)]
+struct Alarm {
+    /// The earliest that is in the agenda.
+    planned: Time,
+    /// The node's deadline, which has often been put off by then.
+    due: Time,
 }
 
-enum Input {
-    Message { from: u32, message: Message },
-    Alarm,
+const NO_ALARM: Alarm = Alarm { planned: Time::NEVER, due: Time::NEVER };
+
+enum Event {
+    Letter(Letter),
+    Alarm(u32),
+}
+
+struct Letter {
+    from: u32,
+    to: u32,
+    message: Message,
 }
 
 impl Bare {
     pub fn new(seed: u64) -> Bare {
-        let (hosts, peers, ended) = Default::default();
+        let (nodes, peers, alarms, ended) = Default::default();
         let (network, random, agenda) = (Network::new(), Rng::with_seed(seed), Agenda::new());
         Bare {
             network,
             counts_traffic: false,
             now: Time::ZERO,
             random,
-            hosts,
+            nodes,
             peers,
+            alarms,
             agenda,
+            turns: None,
+            confined_to: None,
             last_request: 0,
             ended,
         }
@@ -59,7 +78,7 @@ impl Bare {
 
     /// Gives the host's node an input, if it runs, and carries out all that comes of it.
     fn feed(&mut self, host: HostId, input: impl FnOnce(&mut Chord<RequestId>, &mut Rng)) {
-        let Some(node) = &mut self.hosts[host].node else { return };
+        let Some(node) = &mut self.nodes[host] else { return };
         node.set_time(self.now);
         input(node, &mut self.random);
         while let Some(news) = node.advance(&mut self.random) {
@@ -67,12 +86,12 @@ impl Bare {
                 self.ended.push((request, found.map(|it| (it.owner.node, it.trail))));
             }
         }
-        let deadline = node.deadline().max(self.now);
-        if deadline < self.hosts[host].alarm {
-            self.hosts[host].alarm = deadline;
-            self.agenda.plan(deadline, (host as u32, Input::Alarm));
+        match &mut self.turns {
+            // Its deadline is asked for once, at its turn.
+            Some(turns) => turns.alarms[host] = Time::ZERO,
+            None => self.set_alarm(host, self.deadline(host)),
         }
-        while let Some(output) = self.hosts[host].node.as_mut().and_then(Chord::poll_output) {
+        while let Some(output) = self.nodes[host].as_mut().and_then(Chord::poll_output) {
             match output {
                 Output::Send(to, message) => self.send(host, None, &to, message),
                 Output::SendIndirectly { via, to, message } => {
@@ -83,8 +102,65 @@ impl Bare {
         }
     }
 
+    fn deadline(&self, host: HostId) -> Time {
+        self.nodes[host].as_ref().map_or(Time::NEVER, Chord::deadline)
+    }
+
+    fn set_alarm(&mut self, host: HostId, due: Time) {
+        let alarm = &mut self.alarms[host];
+        alarm.due = due.max(self.now);
+        if alarm.due < alarm.planned {
+            alarm.planned = alarm.due;
+            self.agenda.plan(alarm.due, Event::Alarm(host as u32));
+        }
+    }
+
+    fn sound_alarm(&mut self, host: HostId) {
+        let Alarm { planned, due } = self.alarms[host];
+        if planned == self.now {
+            self.alarms[host] = NO_ALARM;
+            if due <= self.now {
+                self.feed(host, Chord::tick);
+            } else {
+                self.set_alarm(host, due);
+            }
+        }
+    }
+
+    fn deliver(&mut self, Letter { from, to, message }: Letter) {
+        let from = self.peers[from as usize].clone();
+        self.feed(to as usize, |node, random| node.receive(random, from, message));
+    }
+
+    /// The next event of the host's turn.
+    fn next_in_turn(&mut self, host: HostId) -> Option<(Time, Due<Letter>)> {
+        if self.turns.as_ref()?.alarms[host] == Time::ZERO {
+            self.turns.as_mut()?.alarms[host] = self.deadline(host);
+        }
+        self.turns.as_mut()?.next(host)
+    }
+
+    fn run_in_turns(&mut self, end: Time) {
+        while self.turns.as_mut().is_some_and(|turns| turns.next_window(end)) {
+            for host in (0..self.nodes.len()).rev() {
+                self.turns.iter_mut().for_each(|turns| turns.begin_turn(host));
+                while let Some((at, due)) = self.next_in_turn(host) {
+                    self.now = at;
+                    match due {
+                        Due::Alarm => self.feed(host, Chord::tick),
+                        Due::Message(letter) => self.deliver(letter),
+                    }
+                }
+            }
+        }
+        self.now = end;
+    }
+
     fn send(&mut self, from: HostId, via: Option<HostId>, to: &Destination, mut message: Message) {
         let Some(to) = host_at(to.address()) else { return };
+        if self.confined_to.is_some_and(|hosts| !hosts.contains(&to)) {
+            return;
+        }
         let (mut at, mut place) = (self.now, from);
         for next in via.into_iter().chain([to]).filter(|it| *it != from) {
             if self.counts_traffic {
@@ -94,13 +170,17 @@ impl Bare {
                 message = same;
             }
             if happens(&mut self.random, self.network.loss)
-                || (next != to && self.hosts[next].node.is_none())
+                || (next != to && self.nodes[next].is_none())
             {
                 return;
             }
             (at, place) = (at + (self.network.delay)(place, next), next);
         }
-        self.agenda.plan(at, (to as u32, Input::Message { from: from as u32, message }));
+        let letter = Letter { from: from as u32, to: to as u32, message };
+        match &mut self.turns {
+            Some(turns) => turns.agenda.plan(at, letter),
+            None => self.agenda.plan(at, Event::Letter(letter)),
+        }
     }
 }
 
@@ -114,23 +194,24 @@ impl Driver for Bare {
     }
 
     fn start(&mut self, config: Config) -> HostId {
-        let host = self.hosts.len();
+        let host = self.nodes.len();
         self.peers.push(Peer::new(config.id.unwrap_or_default(), address_of(host)));
-        self.hosts.push(Host { node: None, alarm: Time::NEVER });
+        self.nodes.push(None);
+        self.alarms.push(NO_ALARM);
         self.restart(host, config);
         host
     }
 
     fn restart(&mut self, host: HostId, config: Config) {
         let (me, tokens) = (self.peers[host].clone(), Tokens::new(&mut self.random));
-        self.hosts[host].node =
+        self.nodes[host] =
             Some(Chord::new(me, false, History::New, config.for_ring(), tokens, self.now));
-        self.hosts[host].alarm = Time::NEVER;
-        self.feed(host, |node, random| node.tick(random));
+        self.alarms[host] = NO_ALARM;
+        self.feed(host, Chord::tick);
     }
 
     fn crash(&mut self, host: HostId) {
-        self.hosts[host].node = None;
+        self.nodes[host] = None;
     }
 
     fn leave(&mut self, host: HostId, _: Duration) {
@@ -143,7 +224,25 @@ impl Driver for Bare {
     }
 
     fn suspend_upkeep(&mut self) {
-        self.hosts.iter_mut().filter_map(|it| it.node.as_mut()).for_each(Chord::suspend_upkeep);
+        self.nodes.iter_mut().flatten().for_each(Chord::suspend_upkeep);
+    }
+
+    fn confine(&mut self, hosts: Option<[HostId; 3]>) {
+        self.confined_to = hosts;
+    }
+
+    fn take_turns(&mut self) {
+        self.agenda = Agenda::new();
+        self.turns = Some(Turns::new(self.nodes.len(), self.now));
+    }
+
+    fn end_turns(&mut self) {
+        let Some(turns) = self.turns.take() else { return };
+        turns.finish().for_each(|(at, letter)| self.agenda.plan(at, Event::Letter(letter)));
+        for host in 0..self.nodes.len() {
+            self.alarms[host] = NO_ALARM;
+            self.set_alarm(host, self.deadline(host));
+        }
     }
 
     fn count_traffic(&mut self, is_wanted: bool) {
@@ -151,11 +250,11 @@ impl Driver for Bare {
     }
 
     fn neighbourhood(&self, host: HostId) -> Option<&Neighbourhood> {
-        self.hosts[host].node.as_ref()?.neighbourhood()
+        self.nodes[host].as_ref()?.neighbourhood()
     }
 
     fn routing(&self, host: HostId) -> RoutingStatus {
-        self.hosts[host].node.as_ref().map(Chord::routing).unwrap_or_default()
+        self.nodes[host].as_ref().map(Chord::routing).unwrap_or_default()
     }
 
     fn look_up(&mut self, host: HostId, timeout: Duration, target: Id) -> RequestId {
@@ -172,27 +271,23 @@ impl Driver for Bare {
     }
 
     fn step(&mut self, limit: Time) -> bool {
-        let Some((at, (host, input))) = self.agenda.next(limit) else {
+        let Some((at, event)) = self.agenda.next(limit) else {
             self.now = self.now.max(limit);
             return false;
         };
-        let host = host as usize;
         self.now = at;
-        match input {
-            Input::Message { from, message } => {
-                let from = self.peers[from as usize].clone();
-                self.feed(host, |node, random| node.receive(random, from, message));
-            }
-            Input::Alarm if self.hosts[host].alarm == at => {
-                self.hosts[host].alarm = Time::NEVER;
-                self.feed(host, |node, random| {
-                    if node.deadline() <= at {
-                        node.tick(random);
-                    }
-                });
-            }
-            Input::Alarm => {}
+        match event {
+            Event::Letter(letter) => self.deliver(letter),
+            Event::Alarm(host) => self.sound_alarm(host as usize),
         }
         true
+    }
+
+    fn run_for(&mut self, length: Duration) {
+        let end = self.now + length;
+        if self.turns.is_some() {
+            return self.run_in_turns(end);
+        }
+        while self.step(end) {}
     }
 }

@@ -22,6 +22,12 @@ pub(super) trait Driver {
     fn leave(&mut self, host: HostId, patience: Duration);
     fn clear_table(&mut self, host: HostId);
     fn suspend_upkeep(&mut self);
+    /// From now on, messages to any but these hosts may be lost.
+    fn confine(&mut self, _hosts: Option<[HostId; 3]>) {}
+    /// From now on the nodes may [take turns](super::turns). No message may be on its way.
+    fn take_turns(&mut self) {}
+    /// Events are in order of time again, as they must be for anything but [`run_for`](Self::run_for).
+    fn end_turns(&mut self) {}
     /// From now on, the network's traffic is to be counted, or need not be.
     fn count_traffic(&mut self, _is_wanted: bool) {}
     fn neighbourhood(&self, host: HostId) -> Option<&Neighbourhood>;

@@ -13,6 +13,7 @@ mod sessions;
 mod setup;
 mod testbed;
 mod trace;
+mod turns;
 mod workload;
 
 pub use self::measures::{LookupRow, Measures};

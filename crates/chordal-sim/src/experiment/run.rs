@@ -20,6 +20,7 @@ impl Setup {
             Experiment::Churn(plan) => {
                 let mut testbed =
                     Testbed::new(self, Bare::new).settled(&|share| progress(share * 0.3))?;
+                testbed.driver.end_turns();
                 Ok(churn(&mut testbed, plan, &|share| progress(0.2 + 0.8 * share), |_, _| {})?.0)
             }
         }
@@ -33,6 +34,7 @@ impl Setup {
         let mut testbed = Testbed::new(self, Bare::new).settled(progress)?;
         let (upkeep, entries, mut askers) =
             (testbed.idle_upkeep(), testbed.mean_entries(), testbed.members());
+        testbed.driver.end_turns();
         if let Some(fraction) = failing {
             testbed.driver.suspend_upkeep();
             testbed.random.shuffle(&mut askers);

@@ -19,6 +19,8 @@ const JOINED: f64 = 0.1;
 const SETTLED: f64 = 0.6;
 /// In a ring this small, the lists alone find any id in a few hops.
 const FIRST_WAVE: usize = 128;
+/// It takes the nodes of one site some rounds to come to choose the same neighbours.
+const NEIGHBOUR_ROUNDS: u32 = 4;
 
 pub(super) struct Testbed<'a, D = Bare> {
     pub driver: D,
@@ -84,6 +86,10 @@ impl<'a, D: Driver> Testbed<'a, D> {
             self.driver.run_for(self.timing.patience() * 10);
         }
         self.join_all(ids.into_iter());
+        // Nor need it bear a clock that goes back a little.
+        if !is_gradual {
+            self.driver.take_turns();
+        }
         self.settle(progress)?;
         self.driver.network().loss = self.setup.loss;
         Ok(self)
@@ -95,8 +101,13 @@ impl<'a, D: Driver> Testbed<'a, D> {
         let delay =
             std::mem::replace(&mut self.driver.network().delay, Box::new(|_, _| Duration::ZERO));
         let first = self.ids.len();
-        for id in ids {
+        let mut ids = ids.peekable();
+        while let Some(id) = ids.next() {
             if !self.nodes.contains_key(&id) {
+                // A new ring's lists are put right in one wave, which the last joiner sets off.
+                let host = self.ids.len();
+                let is_confined = first == 0 && ids.peek().is_some();
+                self.driver.confine(is_confined.then_some([host.saturating_sub(1), host, 0]));
                 self.start(id, self.owner(id));
                 self.driver.run_for(Duration::ZERO);
             }
@@ -142,6 +153,9 @@ impl<'a, D: Driver> Testbed<'a, D> {
         for step in 0..10 {
             progress(JOINED + (SETTLED - JOINED) * f64::from(step) / 10.0);
             self.driver.run_for(self.timing.fix_fingers.max(self.timing.patience() * 15) / 10);
+        }
+        if self.config.for_ring().has_neighbours() {
+            self.driver.run_for(self.timing.fix_fingers * NEIGHBOUR_ROUNDS);
         }
         let limit = self.driver.now() + self.timing.patience() * 300 + self.timing.fix_fingers;
         while !self.is_right() {

@@ -95,10 +95,11 @@ fn a_dead_super_node_is_replaced() {
 
 #[test]
 fn a_stale_cache_entry_never_gives_a_wrong_answer() {
-    for routing in [Routing::Improved, Routing::Fast] {
+    // Each with the hops that its cache cannot better.
+    for (routing, hops) in [(Routing::Improved, 2), (Routing::Fast, 1)] {
         let mut sim = towns(20 * TOWNS, |_| routing);
-        let mut keys = (0..).map(|n: u32| Id::of(n.to_string()));
-        let key = keys.find(|key| sim.client(0).lookup(*key).unwrap().trail.hops > 2).unwrap();
+        let mut keys = (0..1000).map(|n: u32| Id::of(n.to_string()));
+        let key = keys.find(|key| sim.client(0).lookup(*key).unwrap().trail.hops > hops).unwrap();
         sim.run_for(seconds(1));
         assert_eq!(
             sim.client(0).lookup(key).unwrap().trail.rules.iter().copied().next_back(),

@@ -1,5 +1,5 @@
 //! Which nodes keep which ids: a key lives on its owner and the nodes that follow it, unless
-//! the nodes have [zones](super::zones).
+//! the nodes have [zones].
 
 use std::collections::BTreeSet;
 

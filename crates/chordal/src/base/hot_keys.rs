@@ -16,8 +16,8 @@ const SAMPLES_PER_STRIDE: u32 = 16_384;
 /// How many a node or a ring names.
 const LISTED: usize = 64;
 
-/// Reads and writes, by database and key.
-type Counts = HashMap<(u8, Bytes), [u64; 2]>;
+/// Reads and writes, by the database's number followed by the key.
+type Counts = HashMap<Vec<u8>, [u64; 2]>;
 
 #[derive(Default)]
 pub(crate) struct HotKeys {
@@ -28,6 +28,8 @@ pub(crate) struct HotKeys {
     samples: u32,
     to_skip: u64,
     random: Option<fastrand::Rng>,
+    /// That of the last sample, kept so that a known key costs no allocation.
+    name: Vec<u8>,
 }
 
 impl HotKeys {
@@ -76,9 +78,11 @@ impl HotKeys {
         self.roll_over(now);
         let began = self.began.into_iter().flatten().min().unwrap_or(now);
         let seconds = (now - began).as_secs_f32().max(1.0);
-        let rates = self.present.iter().chain(&self.former).map(|((database, key), counts)| {
+        let rates = self.present.iter().chain(&self.former).filter_map(|(name, counts)| {
             let [reads_per_s, writes_per_s] = counts.map(|count| count as f32 / seconds);
-            HotKey { database: (*database).into(), key: key.clone(), reads_per_s, writes_per_s }
+            let (database, key) = name.split_first()?;
+            let (database, key) = ((*database).into(), Bytes::copy_from_slice(key));
+            Some(HotKey { database, key, reads_per_s, writes_per_s })
         });
         hottest(rates.collect())
     }
@@ -92,11 +96,16 @@ impl HotKeys {
         let random = self.random.get_or_insert_with(|| fastrand::Rng::with_seed(now.as_micros()));
         self.to_skip = random.u64(..2 * stride - 1);
         let Some((database, key)) = key else { return };
+        self.name.clear();
+        self.name.push(database);
+        self.name.extend_from_slice(key);
+        if let Some(counts) = self.present.get_mut(&self.name) {
+            return counts[usize::from(is_write)] += stride;
+        }
         if self.present.len() >= MAX_KEYS {
             self.drop_colder_half();
         }
-        let counts = self.present.entry((database, Bytes::copy_from_slice(key))).or_default();
-        counts[usize::from(is_write)] += stride;
+        self.present.entry(self.name.clone()).or_default()[usize::from(is_write)] = stride;
     }
 
     fn drop_colder_half(&mut self) {

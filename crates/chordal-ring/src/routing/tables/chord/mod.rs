@@ -31,11 +31,10 @@ pub(crate) struct ChordTable {
 
 impl ChordTable {
     pub fn new(config: &Config) -> ChordTable {
-        let has_neighbours = config.has_part(Part::Neighbours) || config.has_part(Part::SuperNodes);
         ChordTable {
             fingers: Fingers::new(),
             extension: config.has_part(Part::Extension).then(Extension::default),
-            neighbours: has_neighbours.then(|| Box::new(NeighbourTable::new())),
+            neighbours: config.has_neighbours().then(|| Box::new(NeighbourTable::new())),
             takes_shortcut: config.has_part(Part::Shortcut),
             uses_successors: config.has_part(Part::Successors),
             uses_super_nodes: config.has_part(Part::SuperNodes),

@@ -54,6 +54,22 @@ impl FastTable {
         self.listed.iter().chain(self.near_entries())
     }
 
+    /// All entries in `arc`, and as few others as is easy.
+    fn entries_about(&self, me: Id, arc: IdArc) -> impl Iterator<Item = &Entry> {
+        let [first, last] = [arc.first(), arc.through].map(|id| Interval::of(me, id));
+        let side = &self.near[usize::from(first.clockwise)];
+        let (outer, inner) = (first.index.min(last.index), first.index.max(last.index));
+        // The innermost interval overlaps the list.
+        let is_beyond_list =
+            first.clockwise == last.clockwise && !arc.contains(me) && inner + 1 < side.len();
+        let (listed, near): (&[Entry], [&[Option<Entry>]; 2]) = if is_beyond_list {
+            (&[], [&side[outer..=inner], &[]])
+        } else {
+            (&self.listed, [&self.near[0], &self.near[1]])
+        };
+        listed.iter().chain(near.into_iter().flatten().flatten())
+    }
+
     /// The next interval outwards, if it has no entry.
     fn empty_beyond(&self, interval: Interval) -> Option<Interval> {
         let index = interval.index.checked_sub(1)?;
@@ -278,12 +294,13 @@ impl Table for FastTable {
 
     fn suggest(
         &self,
-        _env: &Env,
+        env: &Env,
         _out: &mut Outbox,
         _asker: &Peer,
         query: &NearbyQuery,
     ) -> Vec<Peer> {
-        suggest(query, MAX_SUGGESTIONS, self.all_entries().map(|it| (&it.peer, it.round_trip)))
+        let entries = self.entries_about(env.me.id, query.arc);
+        suggest(query, MAX_SUGGESTIONS, entries.map(|it| (&it.peer, it.round_trip)))
     }
 
     fn check_invariants(&self, env: &Env) -> Result<(), Broken> {
