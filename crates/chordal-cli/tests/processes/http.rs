@@ -84,7 +84,11 @@ fn every_route_in_the_openapi_document_does_its_job() {
     assert_eq!(call("GET /v1/status", b"")["address"], ring.address(2));
     let other = ring.json(0, &["status"])["id"].as_str().unwrap().to_owned();
     assert_eq!(call(&format!("GET /v1/nodes/{other}"), b"")["address"], ring.address(0));
-    assert_eq!(call("GET /openapi.json", b"")["paths"].as_object().unwrap().len(), 13);
+    assert_eq!(call("GET /v1/survey", b"")["rights"], "full");
+    assert!(call("GET /v1/hot", b"")["keys"].is_array());
+    assert!(call("GET /v1/slow", b"")["requests"].is_array());
+    // Those of atomic keys, and the watch of a prefix, have tests of their own.
+    assert_eq!(call("GET /openapi.json", b"")["paths"].as_object().unwrap().len(), 18);
 
     let (_, metrics) = send(&address, "GET /metrics", "", b"");
     assert!(

@@ -52,11 +52,14 @@ fn each_experiment_prints_its_measures_and_writes_its_files() {
         let read = |file| fs::read_to_string(out.join(file)).unwrap();
         assert_eq!(read("results.csv").lines().count(), 9);
         let page = read("index.html");
-        assert!(
-            ["hops.svg", "latency.svg", "distribution.svg"]
-                .iter()
-                .all(|plot| page.contains(&read(plot)))
-        );
+        // The page has the same plots, in colours that follow its theme.
+        let themed = |plot: String| {
+            let colours = [("#282C34", "ink"), ("#FFFFFF", "paper"), ("#E2E5EA", "grid")];
+            colours.iter().fold(plot, |it, (hex, name)| it.replace(hex, &format!("var(--{name})")))
+        };
+        for plot in ["hops.svg", "latency.svg", "distribution.svg"] {
+            assert!(page.contains(&themed(read(plot))), "{plot}");
+        }
         assert!(page.contains("&lt;b&gt;.csv") && !page.contains("<b>"));
     }
 }
