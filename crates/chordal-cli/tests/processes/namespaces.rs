@@ -116,17 +116,14 @@ fn every_acknowledged_write_outlasts_a_split_its_healing_and_a_kill() {
         let_them_write();
         hosts.set_cable("down");
         for (host, size) in [(0, 3), (3, 2)] {
-            let members =
-                || success(attempt(host, &["ring", "--json"])).matches("\"address\"").count();
-            let lists = || success(attempt(host, &["status", "--json"]));
-            let successors = || {
-                serde_json::from_str::<serde_json::Value>(&lists()).unwrap()["successors"]
-                    .as_array()
-                    .unwrap()
-                    .len()
+            let count = |command, field: &str| {
+                let output = success(attempt(host, &[command, "--json"]));
+                let shown: serde_json::Value = serde_json::from_str(&output).unwrap();
+                shown[field].as_array().unwrap().len()
             };
             eventually("each side is a ring", || {
-                (successors() == size - 1 && members() == size).then_some(())
+                (count("status", "successors") == size - 1 && count("ring", "nodes") == size)
+                    .then_some(())
             });
             success(attempt(host, &["insert", "shared", &host.to_string(), "--timeout", "60s"]));
         }
