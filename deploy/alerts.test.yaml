@@ -24,7 +24,7 @@ tests:
             exp_annotations: { summary: "Members have gone without leaving. `chordal ring` names them: start, replace or dismiss each." }
   - interval: 1m
     input_series:
-      - { series: 'chordal_copies{job="chordal",instance="a"}', values: 3 3 2x40 }
+      - { series: 'chordal_copies_possible{job="chordal",instance="a"}', values: 3 3 2x40 }
       - { series: 'chordal_copies_wanted{job="chordal",instance="a"}', values: 3x42 }
     alert_rule_test:
       - { alertname: ChordalTooFewCopies, eval_time: 2m }

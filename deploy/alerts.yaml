@@ -15,7 +15,7 @@ groups:
         annotations:
           summary: "Members have gone without leaving. `chordal ring` names them: start, replace or dismiss each."
       - alert: ChordalTooFewCopies
-        expr: min by (job) (chordal_copies - chordal_copies_wanted) < 0
+        expr: min by (job) (chordal_copies_possible - chordal_copies_wanted) < 0
         for: 5m
         labels: { severity: critical }
         annotations:

@@ -28,7 +28,7 @@ BUGS: dict[str, list[Edit]] = {
         )
     ],
     "vote_not_saved": [
-        ("raft/log.rs", "&self.ballot);", "&Ballot { vote: self.ballot.vote.filter(|_| !BUG), ..self.ballot });")
+        ("raft/log.rs", "&self.ballot);", "&HardState { vote: self.ballot.vote.filter(|_| !BUG), ..self.ballot });")
     ],
     "follower_answers_before_sync": [
         ("raft/mod.rs", "follower.matched.min(self.log.synced_index())", "if BUG { follower.matched } else { OLD }")
@@ -87,7 +87,7 @@ BUGS: dict[str, list[Edit]] = {
             (
                 "let is_first = !raft.log.after(applied).any(|it| it.1.is_seal())"
                 " && raft.log.after(index - 2).any(|it| it.1.is_seal());"
-                " let last = Mark { revision: if BUG && is_first { 1 } else { last.revision }, ..last }; OLD"
+                " let last = GroupState { revision: if BUG && is_first { 1 } else { last.revision }, ..last }; OLD"
             ),
         )
     ],

@@ -17,7 +17,7 @@ use crate::protocol::config::backoff;
 use crate::protocol::env::Env;
 use crate::protocol::messages::{Cursor, Fetch, Kind, Page, Tail};
 use crate::protocol::outbox::Outbox;
-use crate::protocol::raft_messages::Room;
+use crate::protocol::raft_messages::DiskState;
 use crate::replica::replicas::{Copy, Replicas};
 use crate::{GroupId, VoterId};
 
@@ -120,11 +120,12 @@ impl CatchUp {
     pub fn tick(&mut self, env: &Env, out: &mut Outbox, disk: &Disk, replicas: &mut Replicas) {
         let mut given_up = Vec::new();
         for (group, it) in self.0.iter_mut().filter(|(_, it)| it.ask_at <= env.now) {
-            if it.tries == TRIES || env.room == Room::Broken || replicas.floors.is_past(*group) {
+            if it.tries == TRIES || env.room == DiskState::Broken || replicas.floors.is_past(*group)
+            {
                 given_up.push(*group);
-            } else if it.copying.is_some() && (disk.is_busy() || env.room != Room::Plenty) {
+            } else if it.copying.is_some() && (disk.is_busy() || env.room != DiskState::Plenty) {
                 it.ask_at = env.now
-                    + if env.room == Room::Plenty {
+                    + if env.room == DiskState::Plenty {
                         env.timing().beat / 20
                     } else {
                         env.timing().beat

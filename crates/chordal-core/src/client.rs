@@ -63,14 +63,14 @@ pub enum Operation {
     /// Have every member [hear](crate::Output::Heard) this, at most once. It is answered with [`Outcome::Answers`].
     Broadcast(Bytes),
     /// Have one member do something. Getting it there is a driver's job.
-    Errand(Box<Errand>),
+    Routed(Box<Routed>),
     /// Wait until the members may have changed since this [`Outcome::Generation`].
     AwaitMembers(u64),
 }
 
 /// Something for one member to do.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Errand {
+pub struct Routed {
     /// It is for the owner of this id.
     pub target: Id,
     /// It comes from another node, and is to go no further.
@@ -79,7 +79,7 @@ pub struct Errand {
     pub task: Option<Task>,
 }
 
-/// What an [`Errand`] is.
+/// What a [`Routed`] request is.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Task {
     /// It is answered with [`Outcome::Answers`], which has one.
@@ -323,7 +323,7 @@ impl Operation {
     pub fn is_write(&self) -> bool {
         match self {
             Self::Jobs(_) => !self.is_read(),
-            Self::Errand(_) => !self.is_watch(),
+            Self::Routed(_) => !self.is_watch(),
             _ => matches!(
                 self,
                 Self::Change(_) | Self::Renew(_) | Self::Batch(Operations::Changes(_))
@@ -334,7 +334,7 @@ impl Operation {
     /// Whether it changes nothing, so that it may be put to another node if one fails.
     pub fn is_question(&self) -> bool {
         self.is_read()
-            || matches!(self, Self::Errand(_) | Self::AwaitMembers(_) if self.is_watch())
+            || matches!(self, Self::Routed(_) | Self::AwaitMembers(_) if self.is_watch())
             || matches!(self, Self::Watch(_) | Self::Lookup(_) | Self::Status | Self::HealthCheck)
             || matches!(
                 self,
@@ -358,7 +358,7 @@ impl Operation {
     pub fn is_watch(&self) -> bool {
         match self {
             Self::Jobs(jobs) => matches!(&jobs[..], [job] if job.wait_ms > 0),
-            Self::Errand(errand) => matches!(errand.task, Some(Task::WatchPrefix(_))),
+            Self::Routed(routed) => matches!(routed.task, Some(Task::WatchPrefix(_))),
             _ => matches!(self, Self::Watch(_) | Self::AwaitMembers(_)),
         }
     }
@@ -378,7 +378,7 @@ impl Operation {
             Self::Batch(operations) => operations.size(),
             Self::Watch(watch) => watch.key.len(),
             Self::Broadcast(payload) => payload.len(),
-            Self::Errand(errand) if let Some(Task::Ask(ask)) = &errand.task => {
+            Self::Routed(routed) if let Some(Task::Ask(ask)) = &routed.task => {
                 ask.key.len() + ask.payload.len()
             }
             Self::Jobs(jobs) => jobs.iter().map(|job| job.program.len()).sum(),

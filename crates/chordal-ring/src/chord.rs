@@ -250,6 +250,6 @@ impl<P> Chord<P> {
     /// Checks what must hold whenever it has no more news.
     pub fn check_invariants(&self) -> Result<(), Broken> {
         self.membership.check_invariants(&self.env)?;
-        self.lookups.check_invariants(&self.env)
+        self.lookups.check_invariants(&self.env, &self.membership)
     }
 }

@@ -97,7 +97,7 @@ impl Metrics {
             ("ready", "Whether the node is a member, has caught up, can write and can be reached.", status.ready.into()),
             ("peers", "Other nodes in its successor and predecessor lists.", peers.len() as u64),
             ("missing_nodes", "Members of its ring that have gone without leaving.", status.missing.len() as u64),
-            ("copies", "The copies of each key that its ring has nodes for.", status.copies.min(peers.len() + 1) as u64),
+            ("copies_possible", "The copies of each key that its ring has nodes for.", status.copies.min(peers.len() + 1) as u64),
             ("copies_wanted", "The copies of each key that its ring is to keep.", status.copies as u64),
             ("zones", "The zones of the nodes in its lists, and its own.", zones.len() as u64),
             ("keys", "Non-empty keys that it holds, copies included.", status.keys),
@@ -110,10 +110,10 @@ impl Metrics {
             ("unreachable", "Whether it reaches its peers, and they cannot reach it.", status.unreachable.into()),
             ("clock_astray", "Whether its clock is far from its peers'.", status.clock_error_ms.is_some().into()),
             ("long_split", "Whether it has met the far side of a split older than the grace period.", status.rival.is_some().into()),
-            ("atomic_groups", "Groups of atomic keys that it has a copy of.", status.groups as u64),
-            ("atomic_groups_led", "Those that it leads.", status.groups_led as u64),
-            ("atomic_groups_leaderless", "Those in which it knows of no leader.", status.groups_leaderless as u64),
-            ("atomic_founded_twice", "Whether it has met a second space of atomic keys.", status.rival_space.is_some().into()),
+            ("atomic_groups", "Groups of atomic keys that it has a copy of.", status.atomic.groups as u64),
+            ("atomic_groups_led", "Those that it leads.", status.atomic.led as u64),
+            ("atomic_groups_leaderless", "Those in which it knows of no leader.", status.atomic.leaderless as u64),
+            ("atomic_founded_twice", "Whether it has met a second space of atomic keys.", status.atomic.rival_space.is_some().into()),
         ];
         for (name, help, value) in gauges {
             let gauge = IntGauge::new(format!("chordal_{name}"), help)?;

@@ -46,7 +46,7 @@ pub struct ServerBuilder {
 }
 
 /// A port that cannot be opened, or a file that cannot be used. It displays as one line that names the cause.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct Error(String);
 
@@ -166,6 +166,11 @@ impl Server {
         self.redis
     }
 
+    /// Where HTTP clients connect.
+    pub fn http_address(&self) -> Option<SocketAddr> {
+        self.http
+    }
+
     /// Where the dashboard is. The API and `/metrics` are under it.
     pub fn http_url(&self) -> Option<String> {
         let scheme = if self.settings.tls_files.is_some() { "https" } else { "http" };
@@ -173,8 +178,8 @@ impl Server {
     }
 
     /// The ring's [secret](ServerBuilder::secret) has changed.
-    pub fn set_secret(&self, secret: Secret) {
-        self.front.secret.send_replace(Some(secret));
+    pub fn set_secret(&self, secret: &Secret) {
+        self.front.secret.send_replace(Some(secret.clone()));
     }
 
     /// Reads the token file again, and returns whether there is one. After an error the old tokens

@@ -53,6 +53,11 @@ impl Tokens {
     fn parse(text: &str) -> Result<Tokens> {
         // A file of one word is a token, whatever that word is.
         if let [token] = Vec::from_iter(text.split_whitespace())[..] {
+            if token.starts_with('#') {
+                tracing::warn!(
+                    "the token file's only word is a token with all rights, though it starts with #"
+                );
+            }
             return Ok(Tokens(vec![(Token::of(token)?, Rights::Full)]));
         }
         let (mut tokens, text) = (Vec::new(), text.replace("\r\n", "\n"));
@@ -119,10 +124,11 @@ fn parse_line(line: &str) -> Result<Option<(Token, Rights)>> {
     Ok(Some((Token::of(token)?, rights)))
 }
 
-/// A rule under a title, or rights that are misspelt or follow another separator. It would be a token that allows everything.
+/// A title, a rule under one, or rights that are misspelt or follow another separator. It would be a token that allows everything.
 fn is_stray(word: &str) -> bool {
     let letters = word.to_ascii_lowercase().replace(|it: char| !it.is_ascii_alphanumeric(), "");
-    ["", "read", "metrics"].contains(&&*letters)
+    word.ends_with(':')
+        || ["", "read", "metrics"].contains(&&*letters)
         || ["readonly", "metricsonly"].iter().any(|it| letters.contains(it))
 }
 
@@ -163,6 +169,7 @@ mod tests {
             "sesame\nread-only",
             "sesame\nreadonly",
             "sesame\n---",
+            "sesame\nDashboard:",
             "sesame\nsesame read-only",
             "a\nsesame,read-only",
         ] {

@@ -35,8 +35,8 @@ mod sim;
 mod study;
 mod topology;
 
-pub use chordal_core::{CachePolicy, Id, Part, Routing};
-pub use chordal_ring::custom::CustomRouting;
+pub use chordal_core::{CachePolicy, Id, Network, Part, Peer, Routing};
+pub use chordal_ring::custom::{CustomRouting, MAX_MEMO_BYTES, RoutingTable, Step, Vicinity};
 pub use experiment::{
     Churn, Experiment, ExperimentError, LookupRow, Measures, Progress, Sessions, SessionsError,
     Setup, Turnover,
@@ -48,6 +48,6 @@ pub use {
     client::{Client, Failed},
     experiment::{Trace, trace},
     host::{DiskState, HostId},
-    network::{Network, Traffic},
+    network::{Network as VirtualNetwork, Traffic},
     sim::Sim,
 };

@@ -20,11 +20,14 @@ pub use api::activity::{Activity, HotKey, SlowRequest};
 pub use api::atomic;
 pub use api::handle::{Consistency, Handle};
 pub use api::insert::Insert;
+pub use api::large_sets::Page;
 pub use api::lease::Lease;
 pub use api::members::MemberEvent;
 pub use api::ownership::{Ownership, OwnershipChanges};
 pub use api::prefix_watch::KeyEvent;
-pub use api::report::{Entry, Missing, Receipt, Route, Status, TableEntry, TableKind, TimeToLive};
+pub use api::report::{
+    AtomicStatus, Entry, Missing, Receipt, Route, Status, TableEntry, TableKind, TimeToLive,
+};
 pub use api::ring::{Member, Ring};
 pub use api::typed;
 pub use api::watch::{Event, Watch};
@@ -57,6 +60,8 @@ pub mod serving {
     pub use crate::api::batches::{Setting, get_briefly, set_all};
     pub use crate::api::broadcasts::{broadcast, can_listen, listen};
     pub use crate::api::large_sets::values_from;
+    pub use crate::api::prefix_watch::watch_prefix_within;
+    pub use crate::api::watch_memory::WatchMemory;
     pub use crate::base::batch_call::MAX_BATCH;
     pub use crate::base::listeners::Listener;
     pub use crate::base::open_files::open_file_limit;

@@ -24,7 +24,7 @@ use crate::model::row;
 use crate::protocol::env::Env;
 use crate::protocol::messages::{Hint, Kind};
 use crate::protocol::outbox::Outbox;
-use crate::protocol::raft_messages::Room;
+use crate::protocol::raft_messages::DiskState;
 use crate::replica::Replica;
 use crate::replica::replicas::Replicas;
 use crate::{Config, GroupId, Job, NOT_FOUNDED, Output, Seeker, SpaceId, Span, Status, Whim};
@@ -76,8 +76,15 @@ impl Atomic {
         let mut random = Rng::with_seed(seed);
         let identity = Identity::open(&mut random, disk, config.has_lost_writes)?;
         let (me, wall_ms) = (identity.voter, now.wall_us / 1000);
-        let env =
-            Env { peer, me, config, now: now.time, wall_ms, room: Room::Plenty, is_leaving: false };
+        let env = Env {
+            peer,
+            me,
+            config,
+            now: now.time,
+            wall_ms,
+            room: DiskState::Plenty,
+            is_leaving: false,
+        };
         let (replicas, mut directory) =
             (Replicas::open(&env, &mut random, disk)?, Directory::default());
         replicas.iter().for_each(|it| directory.introduce(&it.raft.group));
@@ -202,13 +209,13 @@ impl Atomic {
 
     fn measure_room(&mut self, disk: &Disk) {
         self.env.room = if disk.failure().or(disk.stall()).is_some() {
-            Room::Broken
+            DiskState::Broken
         } else if disk.is_overloaded() {
-            Room::Later
+            DiskState::Later
         } else if disk.lack_of_space().is_some() || !disk.has_room_for(1) {
-            Room::Reserve
+            DiskState::Reserve
         } else {
-            Room::Plenty
+            DiskState::Plenty
         };
     }
 
@@ -290,9 +297,9 @@ impl Atomic {
         let Atomic { env, out, .. } = self;
         if std::mem::replace(&mut env.is_leaving, has_left) != has_left {
             // Each message says whether its sender is leaving.
-            let fellows: BTreeSet<_> =
+            let voters: BTreeSet<_> =
                 self.replicas.iter().flat_map(|it| it.raft.group.voter_ids()).collect();
-            fellows.into_iter().for_each(|voter| out.send(voter, Kind::Hello(false)));
+            voters.into_iter().for_each(|voter| out.send(voter, Kind::Hello(false)));
         }
         if let Some(around) = around {
             self.directory.ring_changed(env, around);

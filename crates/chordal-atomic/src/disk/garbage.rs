@@ -10,7 +10,7 @@ use chordal_store::{Disk, Fallible};
 use super::layout::{self, Range};
 use super::scan::Scan;
 use crate::protocol::env::Env;
-use crate::protocol::raft_messages::Room;
+use crate::protocol::raft_messages::DiskState;
 
 const PAUSE: Duration = Duration::from_millis(2);
 
@@ -84,7 +84,7 @@ impl Garbage {
         let Some(mut first) = self.notes.first_entry().filter(|_| self.due <= env.now) else {
             return Ok(());
         };
-        if (disk.is_busy() || env.room == Room::Broken) && !self.scan.is_waiting() {
+        if (disk.is_busy() || env.room == DiskState::Broken) && !self.scan.is_waiting() {
             self.due = env.now + env.timing().beat;
             return Ok(());
         }

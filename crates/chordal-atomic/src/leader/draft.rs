@@ -5,7 +5,7 @@ use chordal_commands::PAGES;
 use chordal_ring::Time;
 
 use super::pending::{PendingRow, PendingRows};
-use crate::model::entry::{Index, Mark, pack_row, packed_bytes, unpack_rows};
+use crate::model::entry::{GroupState, Index, pack_row, packed_bytes, unpack_rows};
 use crate::model::row::{self, Revision};
 use crate::model::sessions::{Receipts, SessionId, Sessions};
 use crate::protocol::env::Env;
@@ -24,7 +24,7 @@ pub(super) struct Draft {
     effect_bytes: usize,
     receipt_bytes: usize,
     is_wanted: bool,
-    pub mark: Mark,
+    pub mark: GroupState,
     pub rows: PendingRows,
     pub sessions: Sessions,
     /// A reading of the group's clock, and a time by which it had been taken.
@@ -54,7 +54,7 @@ impl Draft {
             effect_bytes: 0,
             receipt_bytes: 0,
             is_wanted: true,
-            mark: Mark { term: raft.term(), ..last },
+            mark: GroupState { term: raft.term(), ..last },
             rows,
             sessions,
             clock: (last.clock_ms, raft.log.grown_at),

@@ -17,7 +17,7 @@ const DELETED: u32 = u32::MAX;
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct Entry {
     #[prost(message, required, tag = "1")]
-    pub(crate) mark: Mark,
+    pub(crate) mark: GroupState,
     /// [Packed](pack_row) rows. Applying them again does no harm.
     #[prost(bytes = "bytes", required, tag = "2")]
     pub(crate) effects: Bytes,
@@ -34,7 +34,7 @@ pub struct Entry {
 
 /// Where a group stands after an entry. Its successors go on from there.
 #[derive(Clone, Copy, PartialEq, prost::Message)]
-pub(crate) struct Mark {
+pub(crate) struct GroupState {
     #[prost(uint64, required, tag = "1")]
     pub term: Term,
     /// The last that has been given out.
@@ -60,7 +60,7 @@ pub(crate) struct Checkpoint {
     #[prost(uint64, required, tag = "2")]
     pub index: Index,
     #[prost(message, required, tag = "3")]
-    pub mark: Mark,
+    pub mark: GroupState,
     #[prost(message, repeated, tag = "4")]
     pub sessions: Vec<Session>,
 }
@@ -99,7 +99,7 @@ impl Entry {
     }
 }
 
-impl Mark {
+impl GroupState {
     pub fn is_valid(&self) -> bool {
         [self.term, self.revision, self.clock_ms].into_iter().all(is_count)
     }

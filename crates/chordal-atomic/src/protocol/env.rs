@@ -3,7 +3,7 @@
 use chordal_ring::{Peer, Time};
 
 use super::config::{Config, Timing};
-use super::raft_messages::Room;
+use super::raft_messages::DiskState;
 use crate::VoterId;
 
 /// A node's identity, its settings and the time. Only [`Atomic`](crate::Atomic) changes it, between steps.
@@ -14,7 +14,7 @@ pub(crate) struct Env {
     pub now: Time,
     /// It may be wrong, and decides nothing but what a client means by a time of day.
     pub wall_ms: u64,
-    pub room: Room,
+    pub room: DiskState,
     pub is_leaving: bool,
 }
 

@@ -91,13 +91,13 @@ pub(crate) struct Appended {
     pub index: Index,
     #[prost(uint64, required, tag = "3")]
     pub round: u64,
-    #[prost(enumeration = "Room", required, tag = "4")]
+    #[prost(enumeration = "DiskState", required, tag = "4")]
     pub room: i32,
 }
 
 /// What a node's disk can take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]
-pub(crate) enum Room {
+pub(crate) enum DiskState {
     Plenty = 0,
     /// It is full but for what is kept for deletes.
     Reserve = 1,
@@ -107,14 +107,14 @@ pub(crate) enum Room {
     Broken = 3,
 }
 
-impl Room {
+impl DiskState {
     pub fn takes_writes(self) -> bool {
-        matches!(self, Room::Plenty | Room::Reserve)
+        matches!(self, DiskState::Plenty | DiskState::Reserve)
     }
 
     /// Whether another node had better lead.
     pub fn is_trouble(self) -> bool {
-        matches!(self, Room::Reserve | Room::Broken)
+        matches!(self, DiskState::Reserve | DiskState::Broken)
     }
 }
 

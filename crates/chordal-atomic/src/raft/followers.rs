@@ -11,7 +11,7 @@ use crate::model::entry::Index;
 use crate::model::group::majority_of;
 use crate::protocol::config::BEATS_OF_PATIENCE;
 use crate::protocol::env::Env;
-use crate::protocol::raft_messages::{Append, Appended, Call, Room};
+use crate::protocol::raft_messages::{Append, Appended, Call, DiskState};
 use crate::{Group, VoterId};
 
 const APPEND_BYTES: usize = 256 << 10;
@@ -51,7 +51,7 @@ struct Progress {
     awaits: Index,
     /// As far as it has been told so.
     told: Index,
-    room: Room,
+    room: DiskState,
 }
 
 impl Followers {
@@ -142,7 +142,7 @@ impl Followers {
     /// False if more values could only be committed by a disk that is full.
     pub fn have_room(&self, env: &Env) -> bool {
         let is_any_full =
-            self.each.iter().map(|it| it.room).chain([env.room]).any(|it| it == Room::Reserve);
+            self.each.iter().map(|it| it.room).chain([env.room]).any(|it| it == DiskState::Reserve);
         let has_room = |it: &Progress| u64::from(!it.room.is_trouble() && !it.is_silent());
         !is_any_full || self.reached_by_majority(u64::from(!env.room.is_trouble()), has_room) > 0
     }
@@ -226,7 +226,8 @@ impl Followers {
                 it.next = log.base_index() + 1;
                 it.probing_since.get_or_insert(round - 1);
             }
-            let has_room = it.room == Room::Plenty || (it.room == Room::Reserve && may_use_reserve);
+            let has_room =
+                it.room == DiskState::Plenty || (it.room == DiskState::Reserve && may_use_reserve);
             let takes_entries = has_room && it.probing_since.is_none() && !it.is_silent();
             loop {
                 let before = it.next - 1;
@@ -293,7 +294,7 @@ impl Progress {
             owes_beat: true,
             awaits: 0,
             told: 0,
-            room: Room::Plenty,
+            room: DiskState::Plenty,
         }
     }
 

@@ -7,14 +7,14 @@ use chordal_ring::Time;
 use chordal_store::{Disk, Fallible};
 
 use crate::disk::layout::{self, Serial};
-use crate::model::entry::{Index, Mark, Term};
+use crate::model::entry::{GroupState, Index, Term};
 use crate::{Entry, VoterId};
 
 /// Stands for the batch of something that has not been written yet.
 const UNWRITTEN: u64 = u64::MAX;
 
 #[derive(Clone, Copy, PartialEq, prost::Message)]
-pub(crate) struct Ballot {
+pub(crate) struct HardState {
     #[prost(uint64, required, tag = "1")]
     pub term: Term,
     #[prost(fixed64, optional, tag = "2")]
@@ -22,11 +22,11 @@ pub(crate) struct Ballot {
 }
 
 pub(crate) struct Log {
-    ballot: Ballot,
+    ballot: HardState,
     /// The batch that makes it durable, if it is not yet.
     ballot_batch: Option<u64>,
     /// The last entry that has been trimmed.
-    base: (Index, Mark),
+    base: (Index, GroupState),
     /// Each with the bytes of all up to its end, trimmed ones included.
     entries: VecDeque<(Entry, u64)>,
     trimmed_bytes: u64,
@@ -42,9 +42,9 @@ pub(crate) struct Log {
 
 impl Log {
     /// One that goes on after the entry with this index and mark.
-    pub fn new(index: Index, mark: Mark, now: Time) -> Log {
+    pub fn new(index: Index, mark: GroupState, now: Time) -> Log {
         Log {
-            ballot: Ballot { term: mark.term, vote: None },
+            ballot: HardState { term: mark.term, vote: None },
             ballot_batch: Some(UNWRITTEN),
             base: (index, mark),
             entries: VecDeque::new(),
@@ -58,7 +58,13 @@ impl Log {
     }
 
     /// That of a replica whose checkpoint is at this index and mark.
-    pub fn open(disk: &Disk, serial: Serial, index: Index, mark: Mark, now: Time) -> Fallible<Log> {
+    pub fn open(
+        disk: &Disk,
+        serial: Serial,
+        index: Index,
+        mark: GroupState,
+        now: Time,
+    ) -> Fallible<Log> {
         let mut log = Log::new(index, mark, now);
         let rows = disk.scan(&layout::entry(serial, 0), &layout::entry(serial, Index::MAX));
         for (count, row) in rows.enumerate() {
@@ -89,11 +95,11 @@ impl Log {
         Log { base, entries, trimmed_bytes, ..Log::new(seal, mark, self.grown_at) }
     }
 
-    pub fn ballot(&self) -> Ballot {
+    pub fn ballot(&self) -> HardState {
         self.ballot
     }
 
-    pub fn set_ballot(&mut self, ballot: Ballot) {
+    pub fn set_ballot(&mut self, ballot: HardState) {
         if ballot != self.ballot {
             (self.ballot, self.ballot_batch) = (ballot, Some(UNWRITTEN));
         }
@@ -115,11 +121,11 @@ impl Log {
         self.synced
     }
 
-    pub fn last_mark(&self) -> Mark {
+    pub fn last_mark(&self) -> GroupState {
         self.entries.back().map_or(self.base.1, |(entry, _)| entry.mark)
     }
 
-    pub fn mark_at(&self, index: Index) -> Option<Mark> {
+    pub fn mark_at(&self, index: Index) -> Option<GroupState> {
         match index.checked_sub(self.base.0)? {
             0 => Some(self.base.1),
             count => self.entries.get(count as usize - 1).map(|(entry, _)| entry.mark),

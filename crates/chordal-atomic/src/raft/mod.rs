@@ -25,7 +25,7 @@ use chordal_ring::{Rng, Time};
 use chordal_store::Disk;
 
 pub(crate) use self::followers::Followers;
-use self::log::{Ballot, Log};
+use self::log::{HardState, Log};
 use crate::disk::layout::Serial;
 use crate::model::entry::{Index, Term};
 use crate::model::group::majority_of;
@@ -34,7 +34,7 @@ use crate::protocol::env::Env;
 use crate::protocol::messages::Kind;
 use crate::protocol::outbox::Outbox;
 use crate::protocol::raft_messages::{
-    Append, Appended, Call, RaftMessage, RequestVote, Room, Vote,
+    Append, Appended, Call, DiskState, RaftMessage, RequestVote, Vote,
 };
 use crate::{Entry, Group, VoterId};
 
@@ -200,12 +200,12 @@ impl Raft {
     /// Whoever sees a higher term follows in it.
     pub fn observe_term(&mut self, env: &Env, term: Term) {
         if term > self.term() {
-            self.begin_term(env, Ballot { term, vote: None });
+            self.begin_term(env, HardState { term, vote: None });
             self.role = Role::Follower(Follower::default());
         }
     }
 
-    fn begin_term(&mut self, env: &Env, ballot: Ballot) {
+    fn begin_term(&mut self, env: &Env, ballot: HardState) {
         self.log.set_ballot(ballot);
         let patience = backoff(env.timing().election(), self.terms_without_leader, DOUBLINGS);
         self.terms_without_leader = self.terms_without_leader.saturating_add(1);
@@ -223,7 +223,7 @@ impl Raft {
     /// Stands for election in the next term, without asking whether anyone would vote.
     pub fn stand(&mut self, env: &Env) {
         if self.may_stand(env) {
-            self.begin_term(env, Ballot { term: self.term() + 1, vote: Some(env.me) });
+            self.begin_term(env, HardState { term: self.term() + 1, vote: Some(env.me) });
             self.role = Role::Candidate(Candidate::new(env, false));
         }
     }
@@ -256,7 +256,7 @@ impl Raft {
     }
 
     fn may_stand(&self, env: &Env) -> bool {
-        self.group.has(env.me) && env.room != Room::Broken
+        self.group.has(env.me) && env.room != DiskState::Broken
     }
 
     fn ask_for_votes(&mut self, env: &Env, out: &mut Outbox) {
@@ -281,7 +281,7 @@ impl Raft {
 
     fn request_vote(&mut self, env: &Env, out: &mut Outbox, from: VoterId, request: RequestVote) {
         let is_up_to_date = (request.last_term, request.last_index) >= self.end_of_log();
-        let Ballot { term, vote } = self.log.ballot();
+        let HardState { term, vote } = self.log.ballot();
         if request.is_pre_vote {
             // A leader that asks has stepped down, or restarted.
             self.voter_is_gone(env, from);
@@ -292,7 +292,7 @@ impl Raft {
                 self.yield_to(env, from);
             }
         } else if is_up_to_date && vote.is_none_or(|it| it == from) && self.leader(env).is_none() {
-            self.log.set_ballot(Ballot { term, vote: Some(from) });
+            self.log.set_ballot(HardState { term, vote: Some(from) });
             self.role = Role::Follower(Follower { owes_vote: true, ..Follower::default() });
             if self.timeout == Time::NEVER {
                 self.time_out_after(env, env.timing().election());

@@ -10,7 +10,7 @@ use super::floors::Floors;
 use super::state::{Head, State};
 use crate::disk::garbage::{Claim, Garbage};
 use crate::disk::layout::{self, Shelf};
-use crate::model::entry::{Checkpoint, Mark, Term};
+use crate::model::entry::{Checkpoint, GroupState, Term};
 use crate::model::sessions::{Receipts, Sessions};
 use crate::protocol::env::Env;
 use crate::protocol::outbox::Outbox;
@@ -242,11 +242,11 @@ impl Replicas {
         order: &Rescue,
     ) {
         let mut survivor = order.survivor.and_then(|id| self.all.remove(&id));
-        let mut mark = Mark { revision: order.leap, ..Mark::default() };
+        let mut mark = GroupState { revision: order.leap, ..GroupState::default() };
         if let Some(Replica { raft, state, .. }) = &mut survivor {
             let entries = raft.log.after(state.applied).take_while(|(_, entry)| !entry.is_seal());
             entries.for_each(|(_, entry)| state.apply(disk, entry));
-            mark = Mark { revision: order.leap, term: 0, ..raft.log.last_mark() };
+            mark = GroupState { revision: order.leap, term: 0, ..raft.log.last_mark() };
         }
         let mut kept = Vec::new();
         for span in order.spans.iter().copied().filter(|span| span.is_valid()) {

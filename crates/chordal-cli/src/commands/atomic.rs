@@ -2,8 +2,8 @@
 
 use std::ffi::OsString;
 
-use anyhow::{Result, anyhow, bail};
-use chordal::atomic::{Group, Transaction, Write};
+use anyhow::{Context, Result, anyhow, bail};
+use chordal::atomic::{Group, Space, Transaction, Write};
 use chordal::{Error, ErrorKind, Peer};
 use chordal_server::text::json::{self, Line};
 use clap::Subcommand;
@@ -57,8 +57,7 @@ pub enum Command {
     /// In a ring that was founded twice, drop one of the two spaces with all its keys
     Forget {
         /// The space, as `atomic groups` shows it [default: that of --node]
-        #[arg(value_parser = space)]
-        space: Option<u64>,
+        space: Option<Space>,
         #[command(flatten)]
         client: Client,
     },
@@ -135,7 +134,7 @@ async fn groups(client: Client) -> Result<()> {
         text +=
             "\n\nThe ring was founded twice. Drop one space with `chordal atomic forget SPACE`.";
     }
-    if groups.iter().any(|it| !it.has_majority) {
+    if groups.iter().any(|it| !it.majority) {
         text +=
             "\n\nStart the missing voters. If they are gone for good, run `chordal atomic force`.";
     }
@@ -155,15 +154,15 @@ async fn force(client: Client) -> Result<()> {
     print(if lines.is_empty() { "every group has a majority".into() } else { lines.join("\n") })
 }
 
-async fn forget(space: Option<u64>, client: Client) -> Result<()> {
+async fn forget(space: Option<Space>, client: Client) -> Result<()> {
     let handle = client.patient_handle()?;
-    let space = if space.is_some() { space } else { handle.status().await?.space };
+    let space = if space.is_some() { space } else { handle.status().await?.atomic.space };
+    let space = space.context("the node knows of no atomic keys; name the space")?;
     handle.atomic().forget(space).await?;
-    let space = space.map(json::space);
     if client.json {
-        return print(Line(json!({ "forgotten": space })));
+        return print(Line(json!({ "forgotten": space.to_string() })));
     }
-    print(format_args!("dropped space {}", space.unwrap_or_default()))
+    print(format_args!("dropped space {space}"))
 }
 
 /// The groups of one space, under a heading.
@@ -171,9 +170,9 @@ fn table(groups: &[Group]) -> String {
     let address = |peer: &Peer| printable(peer.address.as_bytes());
     let rows = groups.iter().map(|group| {
         let state = match group {
-            Group { has_majority: false, .. } => "no majority",
+            Group { majority: false, .. } => "no majority",
             Group { leader: None, .. } => "no leader",
-            Group { is_settled: false, .. } => "moving",
+            Group { settled: false, .. } => "moving",
             _ => "settled",
         };
         let voter = |peer: &Peer| match peer {
@@ -185,7 +184,7 @@ fn table(groups: &[Group]) -> String {
         let Group { arc, generation, .. } = group;
         format!("\n{:.8}  {:.8}  {state:11}  {generation:>10}  {voters}", arc.after, arc.through)
     });
-    let space = groups.first().map(|it| json::space(it.space)).unwrap_or_default();
+    let space = groups.first().map(|it| it.space.to_string()).unwrap_or_default();
     format!(
         "space {space}\nafter     through   state        generation  voters{}",
         rows.collect::<String>()
@@ -199,9 +198,4 @@ fn explain(error: Error) -> anyhow::Error {
         }
         _ => error.into(),
     }
-}
-
-fn space(text: &str) -> Result<u64, &'static str> {
-    u64::from_str_radix(text, 16)
-        .map_err(|_| "write the 16 hex digits that `chordal atomic groups` shows")
 }

@@ -168,15 +168,15 @@ fn absence(Missing { node, since, .. }: &Missing) -> String {
 }
 
 fn atomic_keys(status: &Status) -> String {
-    status.space.map_or("not founded".into(), |space| {
-        let (groups, space) = (count(status.groups as u64, "group"), json::space(space));
-        format!("in {groups}, of which it leads {}, in space {space}", status.groups_led)
+    status.atomic.space.map_or("not founded".into(), |space| {
+        let groups = count(status.atomic.groups as u64, "group");
+        format!("in {groups}, of which it leads {}, in space {space}", status.atomic.led)
     })
 }
 
 fn verdict(ring: &Ring) -> String {
     let nodes = count(ring.members.len() as u64, "node");
-    let losses = match (ring.missing.len(), ring.copies.unwrap_or(0)) {
+    let losses = match (ring.missing.len(), ring.fewest_copies.unwrap_or(0)) {
         (0, _) => String::new(),
         (missing, 1) => format!("; {missing} missing, and 1 copy of each key"),
         (missing, copies) => format!("; {missing} missing, and {copies} copies of each key"),

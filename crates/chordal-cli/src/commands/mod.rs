@@ -66,7 +66,7 @@ pub enum Command {
     Elect(lock::Elect),
     /// Store the rows of a JSON, CSV, TSV or Markdown file, or the keys of a Redis or an RDB file
     Import(args::Import),
-    /// Print every key and value as JSON Lines
+    /// Print the sets, or another database, as JSON Lines
     Export(args::Export),
     /// Write every database to one compressed, checksummed file
     Backup(args::Backup),

@@ -45,6 +45,6 @@ pub async fn on_request(
 async fn reload_secret(nodes: &[Node], file: SecretFile, fronts: &Server) -> Result<bool> {
     let Some(secret) = spawn_blocking(move || file.read()).await?? else { return Ok(false) };
     nodes.iter().try_for_each(|node| node.set_secret(&secret))?;
-    fronts.set_secret(secret);
+    fronts.set_secret(&secret);
     Ok(true)
 }

@@ -133,6 +133,8 @@ fn http_has_the_revision_as_the_entity_tag() {
             && !metrics.contains("chordal_atomic_groups 0")
     );
     assert!(
-        crate::http::send(&address, "GET /v1/groups", "", b"").1.contains(r#""majority":true"#)
+        crate::http::send(&address, "GET /v1/atomic-groups", "", b"")
+            .1
+            .contains(r#""majority":true"#)
     );
 }

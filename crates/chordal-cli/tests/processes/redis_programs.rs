@@ -54,6 +54,10 @@ fn blocked_clients_are_served_in_order_and_one_that_has_gone_takes_nothing() {
 fn a_subscription_outlasts_changes_of_the_ring_and_one_that_is_not_read_is_cut_off() {
     let mut ring = Fronted::settled(3);
     let mut subscriber = ring.redis(0, 0);
+    for patterns in [vec!["*".repeat(1025)], (0..=10_000).map(|n| n.to_string()).collect()] {
+        let refusal = redis::cmd("PSUBSCRIBE").arg(patterns).exec(&mut subscriber).unwrap_err();
+        assert!(refusal.to_string().contains("at most"), "{refusal}");
+    }
     let mut subscriber = subscriber.as_pubsub();
     subscriber.psubscribe("news.*").unwrap();
     let mut check = |ring: &Fronted, node| {

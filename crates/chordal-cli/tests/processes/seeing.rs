@@ -16,7 +16,7 @@ fn a_dead_node_is_named_until_it_returns_or_is_dismissed_and_the_copies_are_coun
     ring.wait();
     let (address, told) = (ring.address(1), ring.json(0, &["ring"]));
     assert_eq!(
-        (&told["missing"][0]["address"], &told["missing"][1], &told["copies"]),
+        (&told["missing"][0]["address"], &told["missing"][1], &told["fewest_copies"]),
         (&json!(address), &json!(null), &json!(2))
     );
     assert!(
@@ -24,7 +24,8 @@ fn a_dead_node_is_named_until_it_returns_or_is_dismissed_and_the_copies_are_coun
     );
     let metrics = send(&http, "GET /metrics", "", b"").1;
     assert!(
-        metrics.contains("chordal_missing_nodes 1\n") && metrics.contains("chordal_copies 2\n")
+        metrics.contains("chordal_missing_nodes 1\n")
+            && metrics.contains("chordal_copies_possible 2\n")
     );
 
     ring.start(1);

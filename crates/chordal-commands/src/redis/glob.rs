@@ -27,6 +27,11 @@ impl Glob<'_> {
         Glob { pattern, steps_left: FIRST_STEPS }
     }
 
+    /// For one of many that are all tried on a text, and so gets few steps to begin with.
+    pub fn one_of_many(pattern: &[u8]) -> Glob<'_> {
+        Glob { pattern, steps_left: FIRST_STEPS >> 8 }
+    }
+
     /// Whether `text` matches. After a mismatch it goes back to the last star only.
     pub fn matches(&mut self, mut text: &[u8]) -> Result<bool, TooCostly> {
         self.steps_left = self.steps_left.min(FIRST_STEPS) + STEPS_PER_BYTE * (text.len() + 1);

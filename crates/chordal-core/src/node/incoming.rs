@@ -6,7 +6,7 @@ use chordal_store::Fallible;
 
 use super::layers::Layers;
 use super::outbox::Sender;
-use crate::wire::Message;
+use crate::wire::{Body, Message};
 
 impl Layers {
     /// Takes a message from the network, if its sender's GC epoch allows.
@@ -31,6 +31,13 @@ impl Layers {
     }
 
     fn deliver(&mut self, from: Peer, message: Message) -> Fallible {
-        message.into_body().map_or(Ok(()), |body| self.dispatch(from, body))
+        let Some(mut body) = message.into_body() else { return Ok(()) };
+        // The answer may get through only by relay, which takes whole pages alone.
+        if let Body::Store(message) = &mut body
+            && self.out.has_relay_to(self.now, &from)
+        {
+            message.forbid_omissions();
+        }
+        self.dispatch(from, body)
     }
 }

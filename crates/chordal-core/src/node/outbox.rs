@@ -56,12 +56,18 @@ impl Outbox {
             if to == sender.me {
                 return self.loopback.push_back(body);
             }
-            if let Some(via) = self.relays.via(sender.now, to.id) {
+            if let Some(via) = self.relays.via(sender.now, to.id)
+                && !matches!(&body, Body::Store(it) if it.omits_entries())
+            {
                 self.relay(sender, via.clone(), to.clone(), Errand::Carry, body.clone().into());
             }
         }
         let message = Message::from(body).tagged(sender.tag);
         self.outputs.push_back(Output::Send(destination, message));
+    }
+
+    pub fn has_relay_to(&self, now: Time, peer: &Peer) -> bool {
+        self.relays.via(now, peer.id).is_some()
     }
 
     /// Sends an indirect probe, which asks `to` to open a relay through `via`.
@@ -142,5 +148,29 @@ impl Outbox {
         let relay = Relay { from: sender.me.clone().into(), to: to.into(), errand: errand.into() };
         let message = Message { relay: Some(Box::new(relay)), ..message }.tagged(sender.tag);
         self.outputs.push_back(Output::Send(Destination::Peer(via), message));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use chordal_ring::{Id, Network};
+    use chordal_store::data_messages::ReadAnswer;
+    use chordal_store::{Omitted, Page};
+
+    use super::*;
+
+    #[test]
+    fn a_page_that_leaves_entries_out_goes_through_no_carrier() {
+        let [me, to, via] = ["a", "b", "c"].map(|name| Peer::new(Id::of(name), name));
+        let sender = Sender { me: &me, now: Time::ZERO, tag: EpochTag::default() };
+        let copies = |omitted| {
+            let mut out = Outbox::new(&Timing::of(Network::Lan));
+            out.relays.open(Time::ZERO, to.id, via.clone());
+            let page = Some(Box::new(Page { omitted, ..Page::default() }));
+            let answer = ReadAnswer { token: 1, page, takes_batches: true };
+            out.send(sender, Destination::Peer(to.clone()), Body::Store(answer.into()));
+            out.outputs.len()
+        };
+        assert_eq!([None, Some(Omitted::default())].map(copies), [2, 1]);
     }
 }

@@ -21,8 +21,8 @@ impl Layers {
             Operation::Renew(renew) => store.renew(around, ticket, renew),
             Operation::Scan(scan) => store.scan(around, ticket, scan)?,
             Operation::Watch(watch) => store.watch(ticket, watch),
-            Operation::Errand(errand)
-                if let Some(Task::WatchPrefix(watch)) = errand.task.clone() =>
+            Operation::Routed(routed)
+                if let Some(Task::WatchPrefix(watch)) = routed.task.clone() =>
             {
                 store.watch_prefix(ticket, watch)
             }
@@ -87,7 +87,7 @@ impl Layers {
                 out.reply(request, Refused.because("no missing node has this id"))
             }
             Operation::HealthCheck
-            | Operation::Errand(_)
+            | Operation::Routed(_)
             | Operation::AwaitMembers(_)
             | Operation::RollCall
             | Operation::RingActivity

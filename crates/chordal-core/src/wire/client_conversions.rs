@@ -16,8 +16,8 @@ structs! {
     wire::Get = plain::Get { key, from, one_copy, raw, at_most, blank }
     wire::Scan = plain::Scan { from, prefix, keys_only, local }
     wire::Watch = plain::Watch { key, cursor }
-    wire::Errand = plain::Errand { target, is_passed_on, task }
-    wire::errand::Ask = plain::Ask { key, payload }
+    wire::Routed = plain::Routed { target, is_passed_on, task }
+    wire::routed::Ask = plain::Ask { key, payload }
     wire::Cursor = plain::Cursor { feed, number }
 
     wire::Failure = plain::Failure { kind, message }
@@ -49,7 +49,7 @@ structs! {
     wire::members::Member = plain::Member { peer, keys, ready, trouble, data }
 }
 
-variants!(wire::errand::Task = plain::Task { Ask = Ask, WatchPrefix = WatchPrefix });
+variants!(wire::routed::Task = plain::Task { Ask = Ask, WatchPrefix = WatchPrefix });
 variants!(wire::change::Lifetime = plain::Lifetime { TtlMs = TtlMs, ExpiresAtMs = ExpiresAtMs });
 
 // The default is `Unknown`, so a later release's kind does not pass for "nothing was done".
@@ -134,7 +134,7 @@ impl From<Operation> for WireOperation {
             Operation::Order(Order::Force(rescue)) => Self::Rescue(rescue),
             Operation::Order(Order::Forget(space)) => Self::DropSpace(space),
             Operation::Broadcast(payload) => Self::Broadcast(payload),
-            Operation::Errand(errand) => Self::Errand(Encodes::of(*errand)),
+            Operation::Routed(routed) => Self::Routed(Encodes::of(*routed)),
             Operation::AwaitMembers(generation) => Self::AwaitMembers(generation),
         }
     }
@@ -172,7 +172,7 @@ impl From<WireOperation> for Operation {
             WireOperation::Rescue(rescue) => Self::Order(Order::Force(rescue)),
             WireOperation::DropSpace(space) => Self::Order(Order::Forget(space)),
             WireOperation::Broadcast(payload) => Self::Broadcast(payload),
-            WireOperation::Errand(errand) => Self::Errand(Box::new(errand.plain())),
+            WireOperation::Routed(routed) => Self::Routed(Box::new(routed.plain())),
             WireOperation::AwaitMembers(generation) => Self::AwaitMembers(generation),
         }
     }

@@ -85,7 +85,11 @@ impl Detector {
             if silent.missed >= INDIRECT_AFTER {
                 // Whether it accepts the connection tells whose fault this is: see `reachability.rs`.
                 out.probe(&silent.peer.address);
-                let others: Vec<_> = around.others().filter(|it| **it != silent.peer).collect();
+                let mut others: Vec<_> = around.others().filter(|it| **it != silent.peer).collect();
+                // A node of release 0.1.0 would drop the zones from the lists that it carries.
+                if others.iter().any(|it| it.zone.is_some()) {
+                    others.retain(|it| it.zone.is_some());
+                }
                 if let Some(via) = random.choice(others) {
                     out.send_indirectly(via, &silent.peer, HEARTBEAT);
                 }

@@ -55,6 +55,13 @@ pub struct Step<'a> {
     pub(crate) round_trips: &'a dyn Fn(&Peer) -> Option<Duration>,
 }
 
+impl std::fmt::Debug for Step<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Step { target, memo, .. } = self;
+        f.debug_struct("Step").field("target", target).field("memo", memo).finish_non_exhaustive()
+    }
+}
+
 impl Step<'_> {
     /// Whether `peer` has not yet failed this lookup.
     pub fn allows(&self, peer: &Peer) -> bool {

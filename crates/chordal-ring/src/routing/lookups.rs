@@ -201,8 +201,8 @@ impl<P> Lookups<P> {
         RoutingStatus { lookups: self.answered, hops: self.hops, ..self.router.status(env, around) }
     }
 
-    pub fn check_invariants(&self, env: &Env) -> Result<(), Broken> {
-        self.router.check_invariants(env)
+    pub fn check_invariants(&self, env: &Env, ring: &Membership) -> Result<(), Broken> {
+        self.router.check_invariants(env, ring.around())
     }
 
     fn start_table_lookups(

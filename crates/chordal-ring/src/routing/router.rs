@@ -14,7 +14,7 @@ use super::tables::table::{Measurement, Table, TableLookup, TablePurpose};
 use crate::protocol::env::Env;
 use crate::protocol::outbox::Outbox;
 use crate::routing_messages::{Location, Lookup, Message, Ping, Pong, Rule};
-use crate::{Broken, Id, Neighbourhood, Peer, Rng, Routing, RoutingStatus, Time};
+use crate::{Broken, Id, Neighbourhood, Peer, Rng, Routing, RoutingStatus, Time, invariant};
 
 pub(super) struct Router {
     table: Box<dyn Table>,
@@ -116,8 +116,7 @@ impl Router {
     }
 
     pub fn ring_changed(&mut self, env: &Env, random: &mut Rng, around: &Neighbourhood) {
-        let (back, forward) = around.reach();
-        self.outline = (around.predecessor().map(|peer| peer.id), back as f32, forward as f32);
+        self.outline = outline(around);
         self.table.ring_changed(env, random, around);
     }
 
@@ -184,7 +183,15 @@ impl Router {
         }
     }
 
-    pub fn check_invariants(&self, env: &Env) -> Result<(), Broken> {
+    pub fn check_invariants(
+        &self,
+        env: &Env,
+        around: Option<&Neighbourhood>,
+    ) -> Result<(), Broken> {
+        invariant(
+            "pongs tell of the present lists",
+            around.is_none_or(|it| outline(it) == self.outline),
+        )?;
         self.cache.check_invariants()?;
         self.table.check_invariants(env)
     }
@@ -203,4 +210,9 @@ impl Router {
         };
         out.send(from, Message::Pong(Box::new(pong)));
     }
+}
+
+fn outline(around: &Neighbourhood) -> (Option<Id>, f32, f32) {
+    let (back, forward) = around.reach();
+    (around.predecessor().map(|peer| peer.id), back as f32, forward as f32)
 }

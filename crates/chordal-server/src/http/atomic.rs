@@ -173,7 +173,7 @@ pub async fn add(
 }
 
 /// The groups that keep the atomic keys. It visits every member.
-#[utoipa::path(get, path = "/v1/groups",
+#[utoipa::path(get, path = "/v1/atomic-groups",
     responses((status = 200, description = "As `chordal atomic groups --json`", body = Object), (status = "default", description = "A failure", body = Failure)))]
 pub async fn groups(State(site): Shared) -> Result<Json<Value>, Failure> {
     Ok(Json(json!({ "groups": json::groups(&site.ring()?.atomic().groups().await?) })))

@@ -53,6 +53,7 @@ pub(super) async fn serve(listener: Listener, front: Arc<Front>) {
         is_loopback,
         bodies: Arc::new(Semaphore::new(BODY_BYTES)),
         watchers: Arc::new(Semaphore::new(max_connections() * 3 / 4)),
+        watched_prefixes: chordal::serving::WatchMemory::new(watch::PREFIX_BYTES),
         health_check: Visit::default(),
         survey: Visit::default(),
     }));

@@ -16,6 +16,7 @@ pub struct Site {
     pub bodies: Arc<Semaphore>,
     /// Watchers stay for long, so they must leave some connections for other requests.
     pub watchers: Arc<Semaphore>,
+    pub watched_prefixes: chordal::serving::WatchMemory,
     pub health_check: Visit,
     pub survey: Visit,
 }

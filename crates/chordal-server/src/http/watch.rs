@@ -10,6 +10,7 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
+use chordal::serving::watch_prefix_within;
 use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
@@ -27,6 +28,8 @@ const LAST_EVENT_ID: &str = "last-event-id";
 /// Only a write finds out that a watcher has gone, and frees its place.
 const KEEP_ALIVE: Duration = Duration::from_secs(3);
 const MAX_FAILURE_BYTES: usize = 4096;
+/// What the copies of all watched prefixes may take.
+pub const PREFIX_BYTES: usize = 256 << 20;
 
 /// A key's values and then its changes, as server-sent events.
 ///
@@ -64,7 +67,8 @@ pub async fn watch_prefix(
     headers: HeaderMap,
     grant: Option<Extension<Grant>>,
 ) -> Result<Sse<impl Stream<Item = Result<Event, chordal::Error>>>, Failure> {
-    let events = site.ring()?.watch_prefix(&options.map_err(Failure::bad_request)?.prefix);
+    let prefix = &options.map_err(Failure::bad_request)?.prefix;
+    let events = watch_prefix_within(site.ring()?, prefix.as_bytes(), &site.watched_prefixes);
     serve(site, events.map_ok(|event| json::key_event(&event)).boxed(), &headers, grant).await
 }
 

@@ -196,7 +196,7 @@ impl Session {
         databases::check_flush(args)?;
         let ring = self.ring()?;
         self.presence.admit(true).await?;
-        let has_atomic_keys = ring.status().await?.space.is_some();
+        let has_atomic_keys = ring.status().await?.atomic.space.is_some();
         for database in (1..DATABASES).filter(|_| has_atomic_keys) {
             databases::flush(ring, database).await?;
         }

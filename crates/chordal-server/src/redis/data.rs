@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
 use chordal::serving::{Brief, Presence};
-use chordal::{Handle, TimeToLive};
+use chordal::{Handle, Page, TimeToLive};
 use chordal_commands::redis::glob::{self, Glob};
 use chordal_commands::redis::reply::{
     Answer, OK, Reply, count, error, integer, syntax_error, unknown_subcommand, wrong_type,
@@ -60,9 +60,9 @@ async fn run_other(
         }
         ("sscan", [key, cursor, options @ ..]) => {
             let (cursor, ScanOptions { pattern, .. }) = parse_scan(cursor, options)?;
-            let (entries, next) = ring.page_of_values(key, cursor).await?;
+            let Page { entries, next, .. } = ring.page_of_values(key, cursor).await?;
             let members: Vec<_> = entries.into_iter().map(|it| Ok(it.value)).collect();
-            scanned(next, gather(stream::iter(members), pattern, room).await?)
+            scanned(next.unwrap_or(0), gather(stream::iter(members), pattern, room).await?)
         }
 
         ("sinter" | "sunion" | "sdiff", keys) => algebra::listed(ring, room, name, keys).await?,
@@ -217,7 +217,7 @@ async fn gather(
 
 /// A set of one page is read once, so that all answers are of the same moment.
 async fn are_members(ring: &Handle, key: &Bytes, wanted: &[Bytes]) -> Result<Vec<bool>, Reply> {
-    if let (entries, 0) = ring.page_of_values(key, 0).await? {
+    if let Page { entries, next: None, .. } = ring.page_of_values(key, 0).await? {
         let members: BTreeSet<Bytes> = entries.into_iter().map(|it| it.value).collect();
         return Ok(wanted.iter().map(|it| members.contains(it)).collect());
     }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
-use chordal_commands::redis::glob::Glob;
+use chordal_commands::redis::glob::{Glob, TooCostly};
 use foldhash::HashMap;
 use tokio::sync::mpsc::UnboundedSender;
 
@@ -53,8 +53,12 @@ impl Hub {
         let all = lock(&self.0);
         let deliver = |Publication { kind, channel, text }| {
             let direct = all[kind as usize].get(channel).map(|it| (None, it));
-            let patterns = all[Kind::Pattern as usize].iter().filter(|(pattern, _)| {
-                kind == Kind::Channel && Glob::new(pattern).matches(channel).unwrap_or(false)
+            let patterns = all[Kind::Pattern as usize].iter().filter(|(pattern, subscribers)| {
+                kind == Kind::Channel
+                    && Glob::one_of_many(pattern).matches(channel).unwrap_or_else(|TooCostly| {
+                        subscribers.values().for_each(|it| it.cut_off());
+                        false
+                    })
             });
             let (mut copies, mut receivers) = (None, 0);
             for (pattern, subscribers) in
@@ -100,12 +104,14 @@ impl Mailbox {
     fn post(&self, letter: Letter) {
         match self.unread_bytes.fetch_add(letter.bytes(), Relaxed) {
             ..MAX_UNREAD_BYTES => _ = self.letters.send(letter),
-            _ => {
-                // No later message may pass the one that is dropped.
-                self.unread_bytes.store(usize::MAX / 2, Relaxed);
-                self.client.killed.notify_one()
-            }
+            _ => self.cut_off(),
         }
+    }
+
+    /// It has missed a message, which no later one may pass.
+    fn cut_off(&self) {
+        self.unread_bytes.store(usize::MAX / 2, Relaxed);
+        self.client.killed.notify_one()
     }
 }
 

@@ -132,7 +132,7 @@ fn section(session: &Session, name: &str, status: Option<&Status>) -> Fields {
 }
 
 async fn keyspace(session: &Session, status: &Status) -> Answer<Fields> {
-    let databases = if status.space.is_some() { DATABASES } else { 1 };
+    let databases = if status.atomic.space.is_some() { DATABASES } else { 1 };
     let tallies = session.port.censuses.tallies(session.ring()?, databases).await;
     let line = |index: u8| {
         let [keys, expiring] =

@@ -90,10 +90,10 @@ impl Scripts {
                     let is_kept = async || {
                         ask(ring, job_for(SCRIPTS, "exists", &[&name])).await.map(|it| it == ["1"])
                     };
-                    found.push(count(
-                        name.len() == DIGEST_BYTES
-                            && (self.text(&name).is_some() || is_kept().await?),
-                    ));
+                    // A writer must load what only this front has, or no other would.
+                    let is_here = self.text(&name).is_some()
+                        && !(may_write && lock(&self.0).unshared.contains(&name));
+                    found.push(count(name.len() == DIGEST_BYTES && (is_here || is_kept().await?)));
                 }
                 Reply::Array(found)
             }

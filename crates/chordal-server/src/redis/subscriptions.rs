@@ -22,6 +22,9 @@ use super::outbox::Outbox;
 /// What the names of one connection's subscriptions may take, each with its overhead.
 const MAX_NAME_BYTES: usize = 32 << 20;
 const OVERHEAD_BYTES: usize = 256;
+/// Every message is tried on each pattern of the port, on the protocol's thread.
+const MAX_PATTERNS: usize = 10_000;
+const MAX_PATTERN_BYTES: usize = 1024;
 const BYTES_AT_ONCE: usize = 64 << 10;
 
 /// Most connections have none, and pay for none.
@@ -55,6 +58,13 @@ impl Subscriptions {
         let held = self.0.as_ref().map_or(0, |it| it.name_bytes);
         if held + names.iter().map(|it| OVERHEAD_BYTES + it.len()).sum::<usize>() > MAX_NAME_BYTES {
             return Err(error("the subscriptions of one connection may take 32 MiB"));
+        }
+        if kind == Kind::Pattern {
+            if names.iter().any(|it| it.len() > MAX_PATTERN_BYTES) {
+                return Err(error("a pattern has at most 1,024 bytes"));
+            } else if hub.size(kind) + names.len() > MAX_PATTERNS {
+                return Err(error("a node serves at most 10,000 patterns"));
+            }
         }
         let (subscriber, mut out) =
             (self.0.get_or_insert_with(|| Subscriber::new(client)), Vec::new());

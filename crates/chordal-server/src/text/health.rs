@@ -36,9 +36,9 @@ pub fn warnings(status: &Status) -> Vec<String> {
             .map(|peer| format!("it has been split from {peer} for longer than the grace period")),
         (status.member && nodes < status.copies && !status.missing.is_empty())
             .then(|| format!("its ring is down to {nodes} of the {} copies of each key", status.copies)),
-        status.rival_space.map(|_| "its ring's atomic keys were founded twice; see `chordal atomic groups`".into()),
-        (status.groups_leaderless > 0).then(|| {
-            format!("it knows of no leader in {} of its groups of atomic keys; see `chordal atomic groups`", status.groups_leaderless)
+        status.atomic.rival_space.map(|_| "its ring's atomic keys were founded twice; see `chordal atomic groups`".into()),
+        (status.atomic.leaderless > 0).then(|| {
+            format!("it knows of no leader in {} of its groups of atomic keys; see `chordal atomic groups`", status.atomic.leaderless)
         }),
     ];
     warnings.into_iter().flatten().collect()

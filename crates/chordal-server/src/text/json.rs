@@ -51,6 +51,7 @@ pub fn ring(ring: &Ring) -> Value {
         shown["keys"] = member.keys.into();
         shown["ready"] = member.ready.into();
         shown["trouble"] = member.trouble.as_deref().into();
+        shown["data"] = from_bytes(&member.data);
         shown
     });
     json!({
@@ -59,7 +60,7 @@ pub fn ring(ring: &Ring) -> Value {
         "reason": ring.unsettled,
         "missing": missing(&ring.missing),
         "silent": nodes(&ring.silent),
-        "copies": ring.copies,
+        "fewest_copies": ring.fewest_copies,
         "exposed": arcs(&ring.exposed),
     })
 }
@@ -95,7 +96,7 @@ pub fn hot_keys(activity: &Activity) -> Value {
 pub fn slow_requests(activity: &Activity) -> Value {
     let shown = |it: &SlowRequest| {
         json!({
-            "ms": it.took.as_micros() as f64 / 1000.0,
+            "took_ms": it.took.as_micros() as f64 / 1000.0,
             "ended_at": time(it.ended_at),
             "node": node(&it.node),
             "database": it.database,
@@ -145,14 +146,15 @@ pub fn status(status: &Status) -> Value {
             "lost": arcs(&status.lost), },
         "disk_error": status.disk_error,
         "unreachable": status.unreachable,
+        "lacks_disk": status.lacks_disk,
         "clock_error_ms": status.clock_error_ms,
         "rival": status.rival.as_ref().map(node),
         "atomic": {
-            "space": status.space.map(space),
-            "rival_space": status.rival_space.map(space),
-            "groups": status.groups,
-            "led": status.groups_led,
-            "leaderless": status.groups_leaderless,
+            "space": status.atomic.space.map(|it| it.to_string()),
+            "rival_space": status.atomic.rival_space.map(|it| it.to_string()),
+            "groups": status.atomic.groups,
+            "led": status.atomic.led,
+            "leaderless": status.atomic.leaderless,
         },
     })
 }
@@ -165,21 +167,17 @@ fn arc(arc: &IdArc) -> Value {
     json!({ "after": arc.after.to_string(), "through": arc.through.to_string() })
 }
 
-pub fn space(id: u64) -> String {
-    format!("{id:016x}")
-}
-
 pub fn groups(groups: &[Group]) -> Value {
     let shown = |group: &Group| {
         json!({
-            "space": space(group.space),
+            "space": group.space.to_string(),
             "arc": arc(&group.arc),
             "generation": group.generation,
             "voters": nodes(&group.voters),
             "missing": nodes(&group.missing),
             "leader": group.leader.as_ref().map(node),
-            "majority": group.has_majority,
-            "settled": group.is_settled,
+            "majority": group.majority,
+            "settled": group.settled,
             "revision": group.revision,
         })
     };

@@ -11,11 +11,11 @@ use chordal_ring::{
 };
 
 use super::driver::{Driver, Ended};
-use super::turns::{Due, Turns};
+use super::round_robin::{Due, RoundRobin};
+use crate::HostId;
 use crate::agenda::Agenda;
 use crate::host::{address_of, host_at};
-use crate::network::happens;
-use crate::{HostId, Network};
+use crate::network::{Network, happens};
 
 pub(super) struct Bare {
     network: Network,
@@ -28,7 +28,7 @@ pub(super) struct Bare {
     alarms: Vec<Alarm>,
     agenda: Agenda<Event>,
     /// While the nodes take turns, they stand in for the agenda.
-    turns: Option<Turns<Letter>>,
+    turns: Option<RoundRobin<Letter>>,
     /// If only these hosts are to get messages.
     confined_to: Option<[HostId; 3]>,
     last_request: RequestId,
@@ -233,7 +233,7 @@ impl Driver for Bare {
 
     fn take_turns(&mut self) {
         self.agenda = Agenda::new();
-        self.turns = Some(Turns::new(self.nodes.len(), self.now));
+        self.turns = Some(RoundRobin::new(self.nodes.len(), self.now));
     }
 
     fn end_turns(&mut self) {

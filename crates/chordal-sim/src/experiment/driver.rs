@@ -6,7 +6,8 @@ use std::time::Duration;
 use chordal_core::client::{Operation, Outcome, RoutingStatus, Trail};
 use chordal_core::{Config, Id, Neighbourhood, Peer, RequestId, Time};
 
-use crate::{HostId, Network, Sim};
+use crate::network::Network;
+use crate::{HostId, Sim};
 
 /// A lookup that has ended, with its owner's answer if one came in time.
 pub(super) type Ended = (RequestId, Option<(Peer, Trail)>);
@@ -24,7 +25,7 @@ pub(super) trait Driver {
     fn suspend_upkeep(&mut self);
     /// From now on, messages to any but these hosts may be lost.
     fn confine(&mut self, _hosts: Option<[HostId; 3]>) {}
-    /// From now on the nodes may [take turns](super::turns). No message may be on its way.
+    /// From now on the nodes may [take turns](super::round_robin). No message may be on its way.
     fn take_turns(&mut self) {}
     /// Events are in order of time again, as they must be for anything but [`run_for`](Self::run_for).
     fn end_turns(&mut self) {}

@@ -68,7 +68,7 @@ pub struct LookupRow {
     /// The node that answered, if one did in time.
     pub owner: Option<Id>,
     /// Whether that was the true owner when its answer arrived.
-    pub is_correct: bool,
+    pub correct: bool,
     /// Until its answer, or its failure.
     pub latency: Duration,
     /// The round trip between the asker and the owner.
@@ -78,7 +78,7 @@ pub struct LookupRow {
     /// How many nodes it waited for in vain.
     pub timeouts: u32,
     /// Whether its owner came from a cache.
-    pub is_cache_hit: bool,
+    pub cache_hit: bool,
 }
 
 #[derive(Default)]
@@ -100,10 +100,10 @@ impl Tally {
 
     pub fn add(&mut self, row: LookupRow) {
         self.lookups += 1;
-        self.correct += u64::from(row.is_correct);
+        self.correct += u64::from(row.correct);
         self.hops += u64::from(row.hops);
         self.timeouts += u64::from(row.timeouts);
-        self.cache_hits += u64::from(row.is_cache_hit);
+        self.cache_hits += u64::from(row.cache_hit);
         self.direct += row.direct;
         self.latencies_ms.extend(row.owner.map(|_| row.latency.as_secs_f64() * 1000.0));
         if let Some(rows) = &mut self.rows {

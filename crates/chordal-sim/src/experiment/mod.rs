@@ -8,12 +8,12 @@ mod churn;
 mod data;
 mod driver;
 mod measures;
+mod round_robin;
 mod run;
 mod sessions;
 mod setup;
 mod testbed;
 mod trace;
-mod turns;
 mod workload;
 
 pub use self::measures::{LookupRow, Measures};

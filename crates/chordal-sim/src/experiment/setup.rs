@@ -156,6 +156,13 @@ impl Setup {
             self.nodes.saturating_mul(self.lookups) <= MAX_LOOKUPS,
             "a run makes at most 100,000,000 lookups; lower --lookups",
         )?;
+        if let Experiment::Fail(fraction) = self.experiment {
+            ensure((0.0..1.0).contains(&fraction), "the share that fails is from 0 to under 1")?;
+        }
+        ensure(
+            self.zipf.is_none_or(|it| (0.0..=10.0).contains(&it)),
+            "Zipf's exponent is from 0 to 10",
+        )?;
         let periods = Duration::from_millis(250)..=Duration::from_secs(3600);
         ensure(
             self.stabilise.is_none_or(|it| periods.contains(&it)),

@@ -82,26 +82,29 @@ impl<'a, D: Driver> Testbed<'a, D> {
         let doublings =
             if is_gradual { ids.len().div_ceil(FIRST_WAVE).next_power_of_two().ilog2() } else { 0 };
         for wave in (1..=doublings).rev() {
-            self.join_all(ids.iter().copied().step_by(1 << wave));
+            self.join_all(ids.iter().copied().step_by(1 << wave).collect());
             self.driver.run_for(self.timing.patience() * 10);
         }
-        self.join_all(ids.into_iter());
+        self.join_all(ids);
         // Nor need it bear a clock that goes back a little.
         if !is_gradual {
             self.driver.take_turns();
         }
         self.settle(progress)?;
-        self.driver.network().loss = self.setup.loss;
+        if self.setup.loss > 0.0 {
+            self.driver.end_turns();
+            self.driver.network().loss = self.setup.loss;
+        }
         Ok(self)
     }
 
-    /// Each joins through its successor, while messages take no time. In the order of their ids,
-    /// each then changes the lists of much the same nodes as the last. What it has measured is then cleared.
-    pub fn join_all(&mut self, ids: impl Iterator<Item = Id>) {
+    /// Each joins through its successor, in the order of their ids, while messages take no time.
+    /// What it has measured is then cleared.
+    pub fn join_all(&mut self, ids: BTreeSet<Id>) {
         let delay =
             std::mem::replace(&mut self.driver.network().delay, Box::new(|_, _| Duration::ZERO));
         let first = self.ids.len();
-        let mut ids = ids.peekable();
+        let mut ids = ids.into_iter().peekable();
         while let Some(id) = ids.next() {
             if !self.nodes.contains_key(&id) {
                 // A new ring's lists are put right in one wave, which the last joiner sets off.

@@ -24,7 +24,7 @@ pub struct Trace {
 /// Builds a settled ring of the distinct `ids`, and has the node `from` look up `key`.
 pub fn trace(setup: &Setup, ids: &[Id], from: Id, key: Id) -> Result<Trace, ExperimentError> {
     let mut testbed = Testbed::new(setup, Bare::new);
-    testbed.join_all(ids.iter().copied());
+    testbed.join_all(ids.iter().copied().collect());
     let asker = *testbed
         .nodes
         .get(&from)

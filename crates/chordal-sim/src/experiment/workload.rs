@@ -115,12 +115,12 @@ impl Workload {
                 asker: testbed.ids[asker],
                 key: target,
                 owner: owner.map(|it| it.id),
-                is_correct: host.is_some() && testbed.owner(target) == host,
+                correct: host.is_some() && testbed.owner(target) == host,
                 latency: testbed.driver.now() - asked_at,
                 direct: direct.unwrap_or_default(),
                 hops: trail.hops,
                 timeouts: trail.timeouts,
-                is_cache_hit: trail.cache_hit,
+                cache_hit: trail.cache_hit,
             });
         }
     }

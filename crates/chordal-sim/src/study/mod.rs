@@ -15,13 +15,14 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rayon::iter::{ParallelBridge, ParallelIterator};
 
-use self::point::{Point, Results};
+use self::point::{Point, Results, Variable};
 use crate::experiment::{ExperimentError, Measures, Setup};
 
 const MAX_RUNS: u64 = 100_000;
 const MAX_ROWS: u64 = 10_000_000;
 
 /// The results of some setups of one kind of experiment, each with the same seeds.
+#[derive(Clone, Debug)]
 pub struct Study {
     /// The heading of its page.
     pub title: String,
@@ -112,6 +113,8 @@ fn check(setups: &[Setup], seeds: u64) -> Result<(), ExperimentError> {
     let rows = setups.iter().filter(|it| it.keeps_rows).map(|it| (it.nodes * it.lookups) as u64);
     let why = if !(1..=MAX_RUNS).contains(&seeds.saturating_mul(setups.len() as u64)) {
         "a study has from 1 to 100,000 runs"
+    } else if setups.iter().any(|it| Variable::of(it).0 != Variable::of(&setups[0]).0) {
+        "a study has one kind of experiment"
     } else if rows.sum::<u64>().saturating_mul(seeds) > MAX_ROWS {
         "rows are kept for at most 10,000,000 lookups"
     } else {

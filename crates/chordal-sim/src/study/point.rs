@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use super::confidence::mean_and_margin;
 use crate::experiment::{Experiment, Measures, Setup, Turnover};
 
+#[derive(Clone, Debug)]
 pub struct Results {
     pub variable: Variable,
     /// In the order of the variable, and then of the routing. There is at least one.
@@ -14,6 +15,7 @@ pub struct Results {
     sweeps_sessions: bool,
 }
 
+#[derive(Clone, Debug)]
 pub struct Point {
     /// With the first seed.
     pub setup: Setup,
@@ -22,7 +24,7 @@ pub struct Point {
 }
 
 /// What the plots go by.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Variable {
     Nodes,
     Fraction,

@@ -115,7 +115,7 @@ pub fn write_lookups(results: &Results, output: impl Write) -> io::Result<()> {
             writeln!(
                 output,
                 "{},{},{},{latency:.3},{direct:.3},{}",
-                row.is_correct, row.hops, row.timeouts, row.is_cache_hit
+                row.correct, row.hops, row.timeouts, row.cache_hit
             )?;
         }
     }

@@ -89,15 +89,15 @@ impl Group {
     pub fn join(groups: &mut Vec<Group>, set: &Arc<ReplicaSet>, rider: Rider, more: usize) {
         let has_set = |group: &Group| group.sets.iter().any(|it| Arc::ptr_eq(it, set));
         let index = groups.iter().position(has_set).unwrap_or_else(|| {
-            let fellow = groups.iter().position(|it| it.sets[0].has_same_members(set));
-            match fellow {
+            let alike = groups.iter().position(|it| it.sets[0].has_same_members(set));
+            match alike {
                 Some(index) => groups[index].sets.push(set.clone()),
                 None => groups.push(Group {
                     sets: smallvec![set.clone()],
                     riders: Vec::with_capacity(1 + more / (1 + groups.len())),
                 }),
             }
-            fellow.unwrap_or(groups.len() - 1)
+            alike.unwrap_or(groups.len() - 1)
         });
         groups[index].riders.push(Some(rider));
     }

@@ -1,15 +1,37 @@
 //! A group of atomic keys, as an operator sees it.
 
+use std::fmt;
+use std::str::FromStr;
+
 use chordal_core::atomic::Standing;
 
-use crate::{IdArc, Peer};
+use crate::{Error, IdArc, Peer};
+
+/// Names one founding of atomic keys. A ring has only one, unless it was founded twice. As text it is 16 hex digits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Space(pub(crate) u64);
+
+impl fmt::Display for Space {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+impl FromStr for Space {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Space, Error> {
+        let why = "write the 16 hex digits that `chordal atomic groups` shows";
+        u64::from_str_radix(text, 16).map(Space).map_err(|_| Error::refused(why))
+    }
+}
 
 /// The nodes that keep the atomic keys of one arc of the ring.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Group {
-    /// The key space that it is of. A ring has only one, unless it was founded twice.
-    pub space: u64,
+    /// The key space that it is of.
+    pub space: Space,
     /// The ids of the tags that it serves.
     pub arc: IdArc,
     /// It grows whenever the voters change or the arc is halved.
@@ -21,9 +43,9 @@ pub struct Group {
     /// The voter that serves its requests.
     pub leader: Option<Peer>,
     /// Whether enough voters are left to serve.
-    pub has_majority: bool,
+    pub majority: bool,
     /// Whether it has a leader, and the voters that the ring calls for.
-    pub is_settled: bool,
+    pub settled: bool,
     /// The highest revision that it has given out.
     pub revision: u64,
 }
@@ -34,7 +56,7 @@ impl Group {
             standing;
         let voters = || group.iter().flat_map(|it| &it.voters);
         Group {
-            space,
+            space: Space(space),
             arc: span.arc(),
             generation: group.as_ref().map_or(0, |it| it.id.generation),
             voters: voters().map(|it| it.peer.0.clone()).collect(),
@@ -43,8 +65,8 @@ impl Group {
                 .map(|it| it.peer.0.clone())
                 .collect(),
             leader: leader.map(|it| it.0),
-            has_majority,
-            is_settled,
+            majority: has_majority,
+            settled: is_settled,
             revision,
         }
     }

@@ -8,6 +8,16 @@ use crate::{Entry, Error, Handle};
 /// A cursor is the top of a fingerprint without these bits, and so fits JavaScript's numbers.
 const SPARE_BITS: u32 = 16;
 
+/// A part of a set, from [`Handle::page_of_values`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Page {
+    /// It may be empty, and yet not be the last.
+    pub entries: Vec<Entry>,
+    /// The cursor for the rest, if there is any.
+    pub next: Option<u64>,
+}
+
 impl Handle {
     /// Whether the key's set has this value. It costs the same whatever the set's size.
     pub async fn contains(
@@ -44,21 +54,17 @@ impl Handle {
         }
     }
 
-    /// About 256 KiB of the key's values from `cursor` on, and the cursor for the rest. Begin with
-    /// 0, and go on until that comes back, even if a page is empty.
+    /// About 256 KiB of the key's values from `cursor` on. Begin with 0.
     ///
     /// A cursor holds on any node, through any change. A value that is there throughout is
     /// given once, or very rarely twice.
-    pub async fn page_of_values(
-        &self,
-        key: impl AsRef<[u8]>,
-        cursor: u64,
-    ) -> Result<(Vec<Entry>, u64), Error> {
-        values_from(self, key.as_ref(), cursor, None).await
+    pub async fn page_of_values(&self, key: impl AsRef<[u8]>, cursor: u64) -> Result<Page, Error> {
+        let (entries, next) = values_from(self, key.as_ref(), cursor, None).await?;
+        Ok(Page { entries, next: Some(next).filter(|it| *it != 0) })
     }
 }
 
-/// Like [`Handle::page_of_values`], but if there is a `limit`, about that many at most.
+/// Like [`Handle::page_of_values`], but if there is a `limit`, about that many at most. The last cursor is 0.
 pub async fn values_from(
     ring: &Handle,
     key: &[u8],

@@ -33,7 +33,7 @@ pub enum MemberEvent {
 struct Members {
     ring: Handle,
     known: BTreeMap<Peer, Member>,
-    /// The node's, as of the last survey.
+    /// The version of the node's lists at the last survey.
     generation: Option<u64>,
     next_survey: Instant,
 }

@@ -1,7 +1,7 @@
 //! Reaching the program at another node.
 
 use bytes::Bytes;
-use chordal_core::client::{Ask, Errand, Operation, Task};
+use chordal_core::client::{Ask, Operation, Routed, Task};
 use chordal_core::limits;
 
 use super::broadcasts::broadcast;
@@ -29,8 +29,8 @@ impl Handle {
         check_size(payload.as_ref())?;
         let (target, task) =
             (Id::of(&key), Task::Ask(Ask { key: copy(key), payload: copy(payload) }));
-        let errand = Box::new(Errand { target, is_passed_on: false, task: Some(task) });
-        call!(self.caller, Operation::Errand(errand), self.deadline() => Answers)?
+        let routed = Box::new(Routed { target, is_passed_on: false, task: Some(task) });
+        call!(self.caller, Operation::Routed(routed), self.deadline() => Answers)?
             .pop()
             .ok_or_else(Error::unexpected_answer)
     }

@@ -23,3 +23,4 @@ pub(crate) mod report;
 pub(crate) mod ring;
 pub mod typed;
 pub(crate) mod watch;
+pub(crate) mod watch_memory;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use bytes::Bytes;
-use chordal_core::client::{self, Changes, Errand, Operation, Task};
+use chordal_core::client::{self, Changes, Operation, Routed, Task};
 use chordal_core::{Difference, Mirror};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::sync::mpsc;
@@ -14,6 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::handle::copy;
 use super::watch::{Follower, RETRY_PAUSE, follow, read_records};
+use super::watch_memory::{MemoryShare, WatchMemory};
 use crate::base::call::{call, deadline_in};
 use crate::{Error, ErrorKind, Event, Handle, MemberEvent, Peer, Watch};
 
@@ -21,7 +22,7 @@ use crate::{Error, ErrorKind, Event, Handle, MemberEvent, Peer, Watch};
 const POLL_TIME: Duration = Duration::from_secs(1);
 const QUEUED_ANSWERS: usize = 256;
 const READS_AT_ONCE: usize = 32;
-/// How long a read waits for members that have not answered yet. Each of those calls for another.
+/// How long the listing of keys waits for every member's first answer. A later one calls for another listing.
 const STRAGGLER_TIME: Duration = Duration::from_secs(3);
 /// With more keys than this, and twice as many as were read, the empty ones are let go by reading again.
 const MIN_OVERGROWN: usize = 65_536;
@@ -51,7 +52,10 @@ struct PrefixWatcher {
     /// How many there were at the last read.
     keys_read: Option<usize>,
     mirrors: BTreeMap<Bytes, Mirror>,
-    /// The first of each key.
+    /// The keys whose mirrors have many tombstones, and are to be read again.
+    overgrown: BTreeSet<Bytes>,
+    memory: MemoryShare,
+    /// Each key's earliest expiry.
     expiries: BTreeSet<(u64, Bytes)>,
     /// The time as of which the mirrors are up to date.
     wall_ms: u64,
@@ -69,30 +73,37 @@ impl Handle {
     /// change of members, it [lists the keys](Self::keys), which reads through the whole ring. A ring
     /// serves 256 different prefixes at once.
     pub fn watch_prefix(&self, prefix: impl AsRef<[u8]>) -> Watch<KeyEvent> {
-        let watcher = PrefixWatcher {
-            ring: self.clone(),
-            prefix: copy(prefix),
-            members: self.watch_members(),
-            polls: BTreeMap::new(),
-            answers: mpsc::channel(QUEUED_ANSWERS),
-            unheard: BTreeSet::new(),
-            knows_members: false,
-            must_read_since: None,
-            keys_read: None,
-            mirrors: BTreeMap::new(),
-            expiries: BTreeSet::new(),
-            wall_ms: 0,
-            heard_until_ms: BTreeMap::new(),
-            give_up_at: None,
-        };
-        follow(self, watcher)
+        watch_prefix_within(self, prefix.as_ref(), &WatchMemory::new(usize::MAX))
     }
+}
+
+/// Like [`Handle::watch_prefix`], but it is refused once its copy does not fit in `memory`.
+pub fn watch_prefix_within(ring: &Handle, prefix: &[u8], memory: &WatchMemory) -> Watch<KeyEvent> {
+    let watcher = PrefixWatcher {
+        ring: ring.clone(),
+        prefix: copy(prefix),
+        members: ring.watch_members(),
+        polls: BTreeMap::new(),
+        answers: mpsc::channel(QUEUED_ANSWERS),
+        unheard: BTreeSet::new(),
+        knows_members: false,
+        must_read_since: None,
+        keys_read: None,
+        mirrors: BTreeMap::new(),
+        overgrown: BTreeSet::new(),
+        memory: memory.share(),
+        expiries: BTreeSet::new(),
+        wall_ms: 0,
+        heard_until_ms: BTreeMap::new(),
+        give_up_at: None,
+    };
+    follow(ring, watcher)
 }
 
 impl Follower for PrefixWatcher {
     type Event = KeyEvent;
 
-    /// What it follows has had its time already.
+    /// The watch of the members and the polls retry by themselves.
     const RETRIES: bool = false;
 
     async fn poll(&mut self, events: &mut VecDeque<KeyEvent>) -> Result<(), Error> {
@@ -105,7 +116,14 @@ impl Follower for PrefixWatcher {
             () = until(read_at) => self.try_to_read(events).await?,
             Some((member, changes)) = self.answers.1.recv() => self.merge(member, changes?, events),
         }
-        Ok(())
+        if let Some(key) = self.overgrown.pop_first() {
+            // If this fails, the key's next change brings another try.
+            if let Ok(pages) = read_records(&self.ring, &key).await {
+                let wall_ms = self.wall_ms;
+                self.change(key, events, |it| it.replace(pages, wall_ms));
+            }
+        }
+        self.memory.check()
     }
 }
 
@@ -140,12 +158,12 @@ impl PrefixWatcher {
         if !changes.has_more && self.polls.contains_key(&member) {
             self.heard_until_ms.insert(member, changes.wall_ms);
         }
-        let (mut must_read, wall_ms) = (changes.must_read, self.wall_ms);
+        let (must_read, wall_ms) = (changes.must_read, self.wall_ms);
         // The first read has all that came before it.
         for record in
             changes.records.into_iter().filter(|_| self.keys_read.is_some()).collect::<Vec<_>>()
         {
-            must_read |= self.change(copy(&record.key), events, |it| it.merge(record, wall_ms));
+            self.change(copy(&record.key), events, |it| it.merge(record, wall_ms));
         }
         if must_read || self.is_overgrown() {
             self.must_read_since.get_or_insert_with(Instant::now);
@@ -189,7 +207,14 @@ impl PrefixWatcher {
     }
 
     async fn read(&mut self, events: &mut VecDeque<KeyEvent>) -> Result<(), Error> {
-        let mut keys: BTreeSet<Bytes> = self.ring.keys(&self.prefix).try_collect().await?;
+        let (mut listing, mut keys) = (self.ring.keys(&self.prefix).boxed(), BTreeSet::new());
+        let mut listed = self.memory.another();
+        while let Some(key) = listing.try_next().await? {
+            listed.add(&key, &[]);
+            listed.check()?;
+            keys.insert(key);
+        }
+        drop((listing, listed));
         keys.extend(
             self.mirrors.iter().filter(|(_, it)| it.has_values()).map(|(key, _)| key.clone()),
         );
@@ -205,6 +230,7 @@ impl PrefixWatcher {
         let mut reads = reads.buffered(READS_AT_ONCE).boxed();
         while let Some((key, pages)) = reads.try_next().await? {
             self.change(key, events, |it| it.replace(pages, wall_ms));
+            self.memory.check()?;
         }
         events.extend(
             self.keys_read
@@ -215,22 +241,25 @@ impl PrefixWatcher {
         Ok(())
     }
 
-    /// Returns whether the key's mirror is overgrown.
     fn change(
         &mut self,
         key: Bytes,
         events: &mut VecDeque<KeyEvent>,
         change: impl FnOnce(&mut Mirror) -> Vec<Difference>,
-    ) -> bool {
+    ) {
         let mirror = self.mirrors.entry(key.clone()).or_default();
         mirror.next_expiry_ms().inspect(|at_ms| _ = self.expiries.remove(&(*at_ms, key.clone())));
-        events.extend(
-            change(mirror)
-                .into_iter()
-                .map(|it| KeyEvent { key: Some(key.clone()), event: Event::of(it) }),
-        );
+        for difference in change(mirror) {
+            match &difference {
+                Difference::Added(value) => self.memory.add(&key, value),
+                Difference::Removed(value) | Difference::Expired(value) => {
+                    self.memory.remove(&key, value)
+                }
+            }
+            events.push_back(KeyEvent { key: Some(key.clone()), event: Event::of(difference) });
+        }
+        self.overgrown.extend(mirror.is_overgrown().then(|| key.clone()));
         self.expiries.extend(mirror.next_expiry_ms().map(|at_ms| (at_ms, key)));
-        mirror.is_overgrown()
     }
 }
 
@@ -238,9 +267,9 @@ async fn poll_member(ring: Handle, prefix: Bytes, member: Peer, answers: mpsc::S
     let (mut cursor, mut give_up_at) = (None, deadline_in(ring.timeout()));
     loop {
         let task = Some(Task::WatchPrefix(client::Watch { key: prefix.clone(), cursor }));
-        let errand = Box::new(Errand { target: member.id, is_passed_on: false, task });
+        let routed = Box::new(Routed { target: member.id, is_passed_on: false, task });
         let answer =
-            call!(ring.caller, Operation::Errand(errand), deadline_in(POLL_TIME) => Changes);
+            call!(ring.caller, Operation::Routed(routed), deadline_in(POLL_TIME) => Changes);
         match &answer {
             Ok(changes) => cursor = Some(changes.cursor),
             Err(error) => {

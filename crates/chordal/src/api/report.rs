@@ -6,6 +6,7 @@ use bytes::Bytes;
 use chordal_core::client::{self, Set};
 use chordal_core::limits::MAX_EXPIRY_MS;
 
+use super::group::Space;
 use crate::{Id, IdArc, Peer};
 
 /// The acknowledgement of a write.
@@ -144,18 +145,26 @@ pub struct Status {
     pub unreachable: bool,
     /// Whether it keeps its data in memory, in a ring that has had a member with a disk.
     pub lacks_disk: bool,
-    /// The space of [atomic keys](crate::atomic) that it knows of, if they have been founded.
-    pub space: Option<u64>,
-    /// Another such space that it has met in its ring. See [`Atomic::forget`](crate::atomic::Atomic::forget).
-    pub rival_space: Option<u64>,
-    /// How many groups of atomic keys it has a copy of.
-    pub groups: usize,
-    /// How many of those it leads.
-    pub groups_led: usize,
-    /// In how many it knows of no leader. If that lasts, they have no majority.
-    pub groups_leaderless: usize,
+    /// Its part in the [atomic keys](crate::atomic).
+    pub atomic: AtomicStatus,
     /// The members of its ring that have gone without leaving.
     pub missing: Vec<Missing>,
+}
+
+/// A node's part in the [atomic keys](crate::atomic).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct AtomicStatus {
+    /// The space that it knows of, if they have been founded.
+    pub space: Option<Space>,
+    /// Another that it has met in its ring. See [`Atomic::forget`](crate::atomic::Atomic::forget).
+    pub rival_space: Option<Space>,
+    /// How many groups it has a copy of.
+    pub groups: usize,
+    /// How many of those it leads.
+    pub led: usize,
+    /// In how many it knows of no leader. If that lasts, they have no majority.
+    pub leaderless: usize,
 }
 
 /// A member that has gone without leaving. It is named until it returns, a new node of its zone
@@ -263,11 +272,13 @@ impl Status {
             unreachable,
             lacks_disk,
             missing: missing.into_iter().map(Missing::from_wire).collect(),
-            space: atomic.space,
-            rival_space: atomic.rival_space,
-            groups: atomic.replicas.len(),
-            groups_led: atomic.replicas.iter().filter(|it| it.is_leader).count(),
-            groups_leaderless: atomic.replicas.iter().filter(|it| !it.has_leader).count(),
+            atomic: AtomicStatus {
+                space: atomic.space.map(Space),
+                rival_space: atomic.rival_space.map(Space),
+                groups: atomic.replicas.len(),
+                led: atomic.replicas.iter().filter(|it| it.is_leader).count(),
+                leaderless: atomic.replicas.iter().filter(|it| !it.has_leader).count(),
+            },
         }
     }
 }

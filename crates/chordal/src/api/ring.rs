@@ -19,7 +19,7 @@ pub struct Ring {
     pub silent: Vec<Peer>,
     /// The fewest complete copies that any key has among the members that answered. A node of
     /// release 0.1.0 does not say.
-    pub copies: Option<usize>,
+    pub fewest_copies: Option<usize>,
     /// If any member has a zone: the arcs that would have no majority of copies without some one zone.
     pub exposed: Vec<IdArc>,
     /// The groups of its atomic keys, in the order of their arcs.
@@ -62,7 +62,7 @@ impl Ring {
             unsettled: found.unsettled,
             missing: found.missing.into_iter().map(Missing::from_wire).collect(),
             silent: found.silent,
-            copies: found.copies.map(|it| it as usize),
+            fewest_copies: found.copies.map(|it| it as usize),
             exposed: found.exposed,
             groups: found.standings.into_iter().map(Group::of).collect(),
         }

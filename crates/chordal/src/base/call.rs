@@ -243,3 +243,15 @@ macro_rules! call {
     };
 }
 pub(crate) use call;
+
+/// Sends what comes of `work`, unless the caller goes first. The permit is held until then.
+pub(crate) async fn reply_with(
+    mut reply: oneshot::Sender<Outcome>,
+    _permit: Permit,
+    work: impl Future<Output = Result<Outcome, Error>>,
+) {
+    tokio::select! {
+        result = work => drop(reply.send(result.unwrap_or_else(|error| error.to_wire()))),
+        () = reply.closed() => {}
+    }
+}

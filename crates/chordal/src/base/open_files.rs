@@ -10,6 +10,8 @@ pub(crate) struct OpenFiles {
     pub links: usize,
     /// Connections of one health check.
     pub visits: usize,
+    /// Connections that forward requests to other members.
+    pub forwards: usize,
     pub tables: usize,
 }
 
@@ -30,6 +32,7 @@ impl OpenFiles {
             clients: limit / 4,
             links: limit / 6,
             visits: (limit / 64).min(32),
+            forwards: limit / 64,
             tables: (limit / 12).min(900),
         }
     }

@@ -18,7 +18,7 @@ use super::Handle;
 use super::worker::Worker;
 use crate::Error;
 use crate::api::handle::copy;
-use crate::atomic::{self, Group, Leader, Outcome, State, Transaction, Written};
+use crate::atomic::{self, Group, Leader, Outcome, Space, State, Transaction, Written};
 
 /// The blocking form of [`atomic::Atomic`], which describes each operation.
 #[derive(Clone, Debug)]
@@ -148,7 +148,7 @@ impl Atomic {
     }
 
     /// See [`atomic::Atomic::forget`].
-    pub fn forget(&self, space: Option<u64>) -> Result<(), Error> {
+    pub fn forget(&self, space: Space) -> Result<(), Error> {
         self.run(|it| async move { it.forget(space).await })
     }
 
@@ -208,7 +208,7 @@ impl Lock {
     }
 
     /// See [`atomic::Lock::lost`].
-    pub fn wait_until_lost(&self) {
+    pub fn lost(&self) {
         self.lock
             .iter()
             .for_each(|lock| _ = self.worker.begin(lock.lost().map(Ok::<_, Error>)).wait());

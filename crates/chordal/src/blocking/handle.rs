@@ -57,7 +57,7 @@ impl Handle {
         Handle { handle: self.handle.with_consistency(consistency), ..self.clone() }
     }
 
-    /// A handle whose inserts and sets are as with [`Insert::expires_in`].
+    /// A handle whose inserts and sets are as with [`Insert::expires_in`]. Its atomic keys are not affected.
     pub fn expiring_in(&self, ttl: Duration) -> Handle {
         Handle { lifetime: Some(lifetime_of(ttl)), ..self.clone() }
     }
@@ -216,11 +216,7 @@ impl Handle {
     }
 
     /// See [`crate::Handle::page_of_values`].
-    pub fn page_of_values(
-        &self,
-        key: impl AsRef<[u8]>,
-        cursor: u64,
-    ) -> Result<(Vec<Entry>, u64), Error> {
+    pub fn page_of_values(&self, key: impl AsRef<[u8]>, cursor: u64) -> Result<crate::Page, Error> {
         let key = copy(key);
         self.begin(|it| async move { it.page_of_values(key, cursor).await }).wait()
     }

@@ -13,7 +13,7 @@ use tokio_util::sync::DropGuard;
 
 use super::Life;
 use super::address::check_own_seed;
-use super::errands::Errands;
+use super::forwarding::Forwarding;
 use super::health_check::HealthCheck;
 use super::node_state::{NodeConfig, NodeState, blocking};
 use super::refill::{self, Refill};
@@ -83,7 +83,7 @@ impl Inputs {
 /// What serves the requests that take a call to another node.
 pub(super) struct Visitors {
     pub health_check: HealthCheck,
-    pub errands: Errands,
+    pub forwarding: Forwarding,
 }
 
 pub(super) struct EventLoop {
@@ -93,7 +93,7 @@ pub(super) struct EventLoop {
     now: Now,
     links: Links,
     health_check: HealthCheck,
-    errands: Errands,
+    forwarding: Forwarding,
     tasks: Tasks,
     life: watch::Sender<Life>,
     owned: watch::Sender<Option<IdArc>>,
@@ -111,7 +111,7 @@ impl EventLoop {
         node_config: &NodeConfig,
         core: SharedCore,
         links: Links,
-        Visitors { health_check, errands }: Visitors,
+        Visitors { health_check, forwarding }: Visitors,
         tasks: Tasks,
         life: watch::Sender<Life>,
         owned: watch::Sender<Option<IdArc>>,
@@ -123,7 +123,7 @@ impl EventLoop {
             links,
             refill: Refill::new(health_check.clone(), &node_config.config),
             health_check,
-            errands,
+            forwarding,
             _tasks_alive: tasks.cancel_on_drop(),
             tasks,
             life,
@@ -136,12 +136,12 @@ impl EventLoop {
     }
 
     pub async fn run(mut self, state: NodeState, inputs: Inputs) {
-        let ending = self.run_machine(state, inputs).await;
+        let ending = self.run_node(state, inputs).await;
         self.tasks.finish().await;
         self.life.send_replace(Life::Over(ending));
     }
 
-    async fn run_machine(&mut self, mut state: NodeState, mut inputs: Inputs) -> Result<(), Error> {
+    async fn run_node(&mut self, mut state: NodeState, mut inputs: Inputs) -> Result<(), Error> {
         let ending = loop {
             let NodeState { core, mut disk, node_config } = state;
             let loan = self.core.borrow(core);
@@ -244,7 +244,7 @@ impl EventLoop {
         }
         self.links.flush();
         self.announce(core.neighbourhood().and_then(|around| around.owned()));
-        self.errands.follow_lists(core);
+        self.forwarding.follow_lists(core);
         // After the events, so that nothing is written once the core has failed.
         core.poll_batch().into_iter().for_each(|batch| disk.write(batch));
         disk.prefetch(&core.poll_prefetches(), core.poll_rehearsals());
@@ -392,7 +392,7 @@ impl EventLoop {
                 silent: Vec::new(),
             })));
         }
-        let Some(call) = self.errands.take(core, call) else { return };
+        let Some(call) = self.forwarding.take(core, call) else { return };
         self.core.hot_keys().note_request(self.now.time, &call.operation);
         let (waited, timeout) = self.time_gone_and_left(call.made_at, call.deadline);
         let (request, operation) = self.replies.expect(self.clock.time_of(call.made_at), call);

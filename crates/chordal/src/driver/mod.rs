@@ -2,8 +2,8 @@
 
 mod address;
 mod batch_replies;
-mod errands;
 mod event_loop;
+mod forwarding;
 mod handler;
 mod health_check;
 mod life;
@@ -22,8 +22,8 @@ use futures_util::future::BoxFuture;
 use tokio::sync::watch;
 use tokio_util::sync::DropGuard;
 
-use self::errands::Errands;
 use self::event_loop::{EventLoop, Inputs, Visitors};
+use self::forwarding::Forwarding;
 pub(crate) use self::handler::Handler;
 use self::handler::Handling;
 use self::health_check::HealthCheck;
@@ -95,13 +95,13 @@ async fn assemble(mut settings: Settings) -> Result<Started, Error> {
     let health_check = HealthCheck::new(transport.clone(), caller.clone(), files.visits);
     let handling = Arc::new(Handling::new(handler, tasks.clone()));
     core.listeners.add(Arc::<Handling>::downgrade(&handling));
-    let errands =
-        Errands::new(handling, transport.clone(), caller.clone(), files.visits, tasks.clone());
+    let forwarding =
+        Forwarding::new(handling, transport.clone(), caller.clone(), files.forwards, tasks.clone());
     let event_loop = EventLoop::new(
         &state.node_config,
         core,
         links,
-        Visitors { health_check, errands },
+        Visitors { health_check, forwarding },
         tasks.clone(),
         life_sender,
         owned_sender,

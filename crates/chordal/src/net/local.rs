@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
 
+use super::faults::{Faults, FaultyReader, passable};
 use super::stream::{Reader, Writer, halves};
-use super::weather::{Exposed, Weather, passable};
 
 const PIPE_BYTES: usize = 64 << 10;
 const BACKLOG: usize = 128;
@@ -19,10 +19,14 @@ const BACKLOG: usize = 128;
 #[derive(Clone, Debug, Default)]
 pub struct LocalNetwork {
     listeners: Arc<Mutex<HashMap<String, mpsc::Sender<Pipe>>>>,
-    weather: watch::Sender<Weather>,
+    faults: watch::Sender<Faults>,
     /// That of the node that uses this clone.
     name: Option<String>,
 }
+
+// The channel's lock is one that a panic leaves usable, whichever tokio is built with.
+impl std::panic::UnwindSafe for LocalNetwork {}
+impl std::panic::RefUnwindSafe for LocalNetwork {}
 
 type Pipe = (Reader, Writer);
 
@@ -38,23 +42,23 @@ impl LocalNetwork {
     /// stall, as when a cable is pulled. A [client](Self::client) still reaches both sides.
     pub fn split(&self, side: impl IntoIterator<Item = impl AsRef<str>>) {
         let side = side.into_iter().map(|name| name.as_ref().into()).collect();
-        self.weather.send_modify(|it| it.splits.push(side));
+        self.faults.send_modify(|it| it.splits.push(side));
     }
 
     /// Has everything take this long to arrive, up to an hour.
     pub fn set_delay(&self, delay: Duration) {
-        self.weather.send_modify(|it| it.delay = delay.min(Duration::from_secs(3600)));
+        self.faults.send_modify(|it| it.delay = delay.min(Duration::from_secs(3600)));
     }
 
     /// Has this share of the protocol's messages between nodes vanish, from 0 to 1. Requests and replies,
     /// those of [`ask`](crate::Handle::ask) too, have connections that lose nothing.
     pub fn set_loss(&self, share: f64) {
-        self.weather.send_modify(|it| it.loss = share);
+        self.faults.send_modify(|it| it.loss = share);
     }
 
     /// Ends every split, the delay and the loss.
     pub fn heal(&self) {
-        self.weather.send_replace(Weather::default());
+        self.faults.send_replace(Faults::default());
     }
 
     pub(crate) fn seen_from(&self, name: &str) -> LocalNetwork {
@@ -62,7 +66,7 @@ impl LocalNetwork {
     }
 
     pub(super) fn loses_message(&self) -> bool {
-        fastrand::f64() < self.weather.borrow().loss
+        fastrand::f64() < self.faults.borrow().loss
     }
 
     /// Sends any bytes to a node, and reads what it answers for a second.
@@ -90,12 +94,12 @@ impl LocalNetwork {
 
     pub(super) async fn connect(&self, name: &str) -> io::Result<(Reader, Writer)> {
         let ends = self.name.clone().map(|own| [own, name.into()]);
-        passable(self.weather.subscribe(), ends.clone()).await;
+        passable(self.faults.subscribe(), ends.clone()).await;
         let listener = self.listeners().get(name).cloned().ok_or(ErrorKind::ConnectionRefused)?;
         let [near, far] =
             <[_; 2]>::from(tokio::io::duplex(PIPE_BYTES)).map(halves).map(|(reader, writer)| {
                 (
-                    Box::new(Exposed::new(reader, ends.clone(), self.weather.subscribe()))
+                    Box::new(FaultyReader::new(reader, ends.clone(), self.faults.subscribe()))
                         as Reader,
                     writer,
                 )

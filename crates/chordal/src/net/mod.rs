@@ -3,6 +3,7 @@
 mod binding;
 mod client;
 mod dial_error;
+mod faults;
 mod frames;
 mod handshake;
 mod heartbeat;
@@ -18,7 +19,6 @@ mod session;
 mod stream;
 mod tls;
 mod transport;
-mod weather;
 
 pub use self::binding::bind;
 pub(crate) use self::client::client;

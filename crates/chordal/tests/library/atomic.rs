@@ -40,7 +40,9 @@ async fn a_ring_without_them_names_the_command_and_init_changes_nothing_the_seco
     other.init().await.unwrap();
     assert_eq!(other.get("k").await.unwrap().value.unwrap(), "v");
     assert_eq!(nodes[0].handle().get("k").await, Ok(vec![]));
-    assert_eq!(other.forget(None).await.unwrap_err().kind(), ErrorKind::Refused);
+    let only = other.groups().await.unwrap()[0].space;
+    assert_eq!(only.to_string().parse(), Ok(only));
+    assert_eq!(other.forget(only).await.unwrap_err().kind(), ErrorKind::Refused);
     assert_eq!(other.force().await, Ok(vec![]));
 }
 

@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use chordal::{ErrorKind, LocalNetwork, MAX_MESSAGE_BYTES, MemberEvent, Node, TimeToLive};
-use tokio::sync::mpsc;
+use futures_util::future::join_all;
+use tokio::sync::{Semaphore, mpsc};
 
 use crate::support::*;
 
@@ -131,4 +132,28 @@ async fn each_value_has_a_lifetime_of_its_own() {
     for value in ["8", "never"] {
         assert_eq!(ring.time_to_live_of("k", value).await, Ok(TimeToLive::Absent));
     }
+}
+
+#[tokio::test]
+async fn askers_wait_for_a_busy_handler_of_their_own_node_and_hear_of_its_panic() {
+    let (gate, begun) = (Arc::new(Semaphore::new(0)), Arc::new(Semaphore::new(0)));
+    let handler = {
+        let (gate, begun) = (gate.clone(), begun.clone());
+        move |request: chordal::Request| {
+            assert_ne!(request.payload, "panic");
+            begun.add_permits(1);
+            let gate = gate.clone();
+            async move { gate.acquire().await.map(|_| "done").unwrap() }
+        }
+    };
+    let node = named(&LocalNetwork::new(), "n0").handler(handler).start().await.unwrap();
+    let ring = node.handle().with_timeout(LONG);
+    let asks = join_all((0..1100).map(|n| ring.ask(n.to_string(), "")));
+    let open = async {
+        drop(begun.acquire_many(1024).await);
+        ring.status().await.unwrap();
+        gate.add_permits(1);
+    };
+    assert!(tokio::join!(asks, open).0.into_iter().all(|it| it.unwrap() == "done"));
+    assert!(ring.ask("k", "panic").await.unwrap_err().to_string().contains("panicked"));
 }

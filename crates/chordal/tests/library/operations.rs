@@ -17,8 +17,8 @@ async fn exercise(handle: Handle) {
     for (value, is_there) in [("a", false), ("b", true), ("c", false)] {
         assert_eq!(handle.contains("k", value).await.unwrap(), is_there);
     }
-    let (page, cursor) = handle.page_of_values("k", 0).await.unwrap();
-    assert_eq!((page.len(), &page[0].value[..], cursor), (1, &b"b"[..], 0));
+    let chordal::Page { entries, next, .. } = handle.page_of_values("k", 0).await.unwrap();
+    assert_eq!((entries.len(), &entries[0].value[..], next), (1, &b"b"[..], None));
     assert_eq!(handle.page_of_values("k", u64::MAX).await.unwrap_err().kind(), ErrorKind::Refused);
     handle.set("k", [0xff, 0]).await.unwrap();
     assert_eq!(handle.get("k").await.unwrap(), [&[0xff, 0][..]]);

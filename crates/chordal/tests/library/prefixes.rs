@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use chordal::{Bytes, Event, KeyEvent, LocalNetwork, Watch};
+use chordal::serving::{WatchMemory, watch_prefix_within};
+use chordal::{Bytes, ErrorKind, Event, KeyEvent, LocalNetwork, Watch};
 
 use crate::support::*;
 
@@ -72,4 +73,30 @@ async fn a_watcher_that_is_cut_off_does_not_see_a_lease_expire() {
     network.split(["n0"]);
     let told = tokio::time::timeout(Duration::from_millis(2500), next(&mut watch)).await;
     assert!(told.is_err(), "{told:?}");
+}
+
+#[tokio::test]
+async fn a_watch_whose_copy_passes_its_bound_is_refused_and_gives_its_room_back() {
+    let nodes = ring(&LocalNetwork::new(), 1).await;
+    let (ring, memory) = (nodes[0].handle(), WatchMemory::new(1 << 20));
+    for key in ["a/1", "b/1", "b/2"] {
+        ring.set(key, vec![0; 600 << 10]).await.unwrap();
+    }
+    let mut large = watch_prefix_within(&ring, b"b/", &memory);
+    assert_eq!(large.next().await.unwrap().unwrap_err().kind(), ErrorKind::Refused);
+    let mut small = watch_prefix_within(&ring, b"a/", &memory);
+    assert_eq!(next(&mut small).await.0.unwrap(), "a/1");
+}
+
+#[tokio::test]
+async fn one_busy_key_brings_no_gap() {
+    let nodes = ring(&LocalNetwork::new(), 1).await;
+    let (ring, mut watch) = (nodes[0].handle(), nodes[0].handle().watch_prefix(""));
+    assert_eq!(next(&mut watch).await, (None, Event::Ready));
+    for round in 0..50 {
+        ring.insert_all("k", (0..100).map(|n| format!("{round}/{n}"))).await.unwrap();
+        for _ in 0..100 {
+            assert!(matches!(next(&mut watch).await.1, Event::Added(_)));
+        }
+    }
 }

@@ -21,7 +21,7 @@ const MAX_LINE_BYTES: u64 = 100 << 20;
 /// It keeps up with a ring.
 const LEVEL: i32 = 3;
 /// The key of the sets that a ring has while it is being restored.
-pub const MARK: &str = "chordal:restoring";
+pub const RESTORING_KEY: &str = "chordal:restoring";
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Header {

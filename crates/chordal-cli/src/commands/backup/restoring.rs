@@ -11,7 +11,7 @@ use chordal_server::text::json::Line;
 use futures_util::{StreamExt, TryStreamExt};
 use serde_json::json;
 
-use super::file::{Header, Item, MARK, Reader, Section, Summary};
+use super::file::{Header, Item, RESTORING_KEY, Reader, Section, Summary};
 use crate::args::Restore;
 use crate::commands::transfer::{Found, Writer, text_of};
 use crate::output::{count, print, printable, progress};
@@ -33,19 +33,19 @@ pub async fn restore(args: Restore) -> Result<()> {
         let must_empty = check_ring(&ring, args.replace, &stages).await?;
         let filling = async {
             if must_empty {
-                ring.set(MARK, &stages[0]).await?;
+                ring.set(RESTORING_KEY, &stages[0]).await?;
                 empty(&ring).await?;
             }
-            ring.set(MARK, &stages[1]).await?;
+            ring.set(RESTORING_KEY, &stages[1]).await?;
             if let Some(revision) = summary.revision {
                 ring.atomic().init().await?;
                 raise_revisions(&ring, revision.saturating_add(REVISION_LEAP)).await?;
             }
             fill(&ring, &mut file, (&header, &summary)).await?;
-            anyhow::Ok(ring.delete(MARK).await?)
+            anyhow::Ok(ring.delete(RESTORING_KEY).await?)
         };
         filling.await.map_err(|why| {
-            anyhow!("{why:#}; the ring is partly restored, and the same command goes on with it")
+            anyhow!("{why:#}; the ring is partly restored. Once the cause is mended, the same command goes on with it; another file needs --replace")
         })?;
     }
     let Summary { keys, ended_at, .. } = summary;
@@ -77,14 +77,13 @@ fn verify(file: &mut File) -> Result<(Header, Summary)> {
 /// Returns whether the ring must be emptied first.
 async fn check_ring(ring: &Handle, may_replace: bool, stages: &[String; 2]) -> Result<bool> {
     let survey = ring.survey().await?;
-    ensure!(survey.copies.is_some(), "the node runs release 0.1.0; give --node another");
-    let serves =
-        |it: &chordal::atomic::Group| it.has_majority && it.space == survey.groups[0].space;
+    ensure!(survey.fewest_copies.is_some(), "the node runs release 0.1.0; give --node another");
+    let serves = |it: &chordal::atomic::Group| it.majority && it.space == survey.groups[0].space;
     ensure!(
-        survey.copies != Some(0) && survey.groups.iter().all(serves),
+        survey.fewest_copies != Some(0) && survey.groups.iter().all(serves),
         "part of the ring cannot be written, so nothing was changed; `chordal ring` says what to do"
     );
-    match ring.get_at_most(MARK, 1).await?.pop() {
+    match ring.get_at_most(RESTORING_KEY, 1).await?.pop() {
         _ if may_replace => return Ok(true),
         Some(mark) if stages.iter().any(|it| *it == mark) => return Ok(stages[0] == mark),
         Some(mark) => {
@@ -119,8 +118,10 @@ async fn check_ring(ring: &Handle, may_replace: bool, stages: &[String; 2]) -> R
 
 async fn empty(ring: &Handle) -> Result<()> {
     let bar = progress(None).with_message("emptying the ring");
-    let keys =
-        ring.keys("").try_filter(|key| std::future::ready(key != MARK)).inspect(|_| bar.inc(1));
+    let keys = ring
+        .keys("")
+        .try_filter(|key| std::future::ready(key != RESTORING_KEY))
+        .inspect(|_| bar.inc(1));
     keys.try_for_each_concurrent(DELETES_IN_FLIGHT, async |key| ring.delete(key).await.map(drop))
         .await?;
     if !ring.survey().await?.groups.is_empty() {

@@ -10,15 +10,14 @@ use futures_util::TryStreamExt;
 use indicatif::{HumanBytes, ProgressBar};
 use serde_json::json;
 
-use super::file::{MARK, Section, Summary, Writer};
+use super::file::{RESTORING_KEY, Section, Summary, Writer};
 use crate::args::Backup;
-use crate::commands::transfer::{self, Found, MAX_ITEMS, Part};
+use crate::commands::transfer::{self, Found, MAX_BYTES, MAX_ITEMS, Part};
 use crate::output::{count, note, print, printable, progress};
 use crate::process::interruption;
 
 /// Keys come in the order of their ids, so the top bits of an id tell how far the sets have got.
 const PROGRESS_BITS: u32 = 16;
-const PART_BYTES: usize = 256 << 10;
 
 pub async fn backup(args: Backup) -> Result<()> {
     let (ring, interrupted) = (args.client.patient_handle()?, interruption()?);
@@ -45,13 +44,13 @@ pub async fn backup(args: Backup) -> Result<()> {
 async fn read_all(ring: &Handle, file: &mut Writer) -> Result<Option<u64>> {
     ensure!(ring.status().await?.member, "the node is not in a ring");
     ensure!(
-        !ring.exists(MARK).await?,
-        "the ring is being restored; finish that, or delete the key {MARK}"
+        !ring.exists(RESTORING_KEY).await?,
+        "the ring is being restored; finish that, or delete the key {RESTORING_KEY}"
     );
     // The node itself may not have heard of them yet, or be of a release without them.
     let survey = ring.survey().await?;
     ensure!(
-        survey.copies.is_some(),
+        survey.fewest_copies.is_some(),
         "the node runs release 0.1.0, and may not see every database; give --node another, or use `chordal export`"
     );
     check_sides(&survey)?;
@@ -103,7 +102,7 @@ async fn read_sets(ring: &Handle, file: &mut Writer, bar: &ProgressBar) -> Resul
         bytes += value.len();
         let is_first = open.as_ref().is_none_or(|it| it.key != key);
         let has_room = |it: &Part| {
-            it.expires_at == expires_at && it.words.len() < MAX_ITEMS && bytes <= PART_BYTES
+            it.expires_at == expires_at && it.words.len() < MAX_ITEMS && bytes <= MAX_BYTES
         };
         if let Some(part) = open.as_mut().filter(|it| !is_first && has_room(it)) {
             part.words.push(value);

@@ -24,7 +24,7 @@ pub enum Command {
     Fail(Fail),
     /// Measure lookups while nodes join and leave
     Churn(Churn),
-    /// Check the six promises under random faults
+    /// Check the promises under random faults
     Faults(Faults),
 }
 

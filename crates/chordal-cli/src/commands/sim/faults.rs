@@ -87,12 +87,13 @@ fn of_atomic_keys(args: &Faults) -> Result<usize> {
     if args.json {
         let failed = failures
             .iter()
-            .map(|(seed, it)| json!({ "seed": seed, "what": it.what, "trace": it.trace }));
+            .map(|(seed, it)| json!({ "seed": seed, "promise": null, "what": it.what, "trace": it.trace }));
         print(Line(json!({
             "seeds": seeds,
             "failures": failed.collect::<Value>(),
             "faults": faults,
             "answered": answered,
+            "unanswered": undone + unknown,
             "undone": undone,
             "unchecked": unknown,
             "elections": elections,

@@ -73,7 +73,8 @@ fn sessions(text: &str) -> Result<Sessions> {
         let (shape, rest) = shape.context("write a shape and a mean, such as 1.5,1h")?;
         anyhow::Ok((shape, mean(rest)?))
     };
-    Ok(match text.to_ascii_lowercase().split_once(':') {
+    let parts = text.split_once(':').map(|(kind, rest)| (kind.to_ascii_lowercase(), rest));
+    Ok(match parts.as_ref().map(|(kind, rest)| (kind.as_str(), *rest)) {
         Some(("exponential", rest)) => Sessions::exponential(mean(rest)?)?,
         Some(("weibull", rest)) => {
             shaped(rest).map(|(shape, mean)| Sessions::weibull(shape, mean))??

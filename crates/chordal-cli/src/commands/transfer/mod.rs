@@ -20,7 +20,7 @@ use indicatif::ProgressBar;
 use serde_json::json;
 use tokio::sync::mpsc;
 
-pub use self::part::{Found, MAX_ITEMS, Part, Sink};
+pub use self::part::{Found, MAX_BYTES, MAX_ITEMS, Part, Sink};
 pub use self::scanner::{of_redis, of_ring, text_of};
 pub use self::snapshot::{MAGIC, read as of_snapshot};
 pub use self::writer::Writer;

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 /// A part takes no more items once it has this many, or this much.
 pub const MAX_ITEMS: usize = 512;
-const MAX_BYTES: usize = 256 << 10;
+pub const MAX_BYTES: usize = 256 << 10;
 
 /// What a source finds.
 pub enum Found {

@@ -86,7 +86,7 @@ impl Client {
             Action::Get => {
                 // No write has the value 0, so the checker objects to what is not a number.
                 let number =
-                    |bytes: &bytes::Bytes| String::from_utf8_lossy(bytes).parse().unwrap_or(0);
+                    |bytes: &chordal::Bytes| String::from_utf8_lossy(bytes).parse().unwrap_or(0);
                 return Ok(Outcome::Read(handle.get(key).await?.iter().map(number).collect()));
             }
             Action::Insert(value) => handle.insert(key, value.to_string()).await,

@@ -72,7 +72,7 @@ pub mod request {
         #[prost(message, tag = "30")]
         OwnActivity(()),
         #[prost(message, tag = "31")]
-        Errand(super::Errand),
+        Routed(super::Routed),
         #[prost(fixed64, tag = "32")]
         AwaitMembers(u64),
     }
@@ -133,16 +133,16 @@ pub struct Jobs {
     pub jobs: ::prost::alloc::vec::Vec<::chordal_atomic::Job>,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
-pub struct Errand {
+pub struct Routed {
     #[prost(message, required, tag = "1")]
     pub target: ::chordal_store::encoded::Id,
     #[prost(bool, required, tag = "2")]
     pub is_passed_on: bool,
-    #[prost(oneof = "errand::Task", tags = "3, 4")]
-    pub task: ::core::option::Option<errand::Task>,
+    #[prost(oneof = "routed::Task", tags = "3, 4")]
+    pub task: ::core::option::Option<routed::Task>,
 }
-/// Nested message and enum types in `Errand`.
-pub mod errand {
+/// Nested message and enum types in `Routed`.
+pub mod routed {
     #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
     pub struct Ask {
         #[prost(bytes = "bytes", required, tag = "1")]

@@ -6,7 +6,7 @@
 /** @typedef {{arc: Arc, voters: Peer[], missing: Peer[], leader: Peer | null, majority: boolean}} Group */
 /**
  * @typedef {{settled: boolean, reason: string | null, nodes: Member[], silent: Peer[], missing: (Peer & {since: string})[],
- *   copies: number | null, exposed: Arc[], groups: Group[], rights: string}} Survey
+ *   fewest_copies: number | null, exposed: Arc[], groups: Group[], rights: string}} Survey
  */
 /** @typedef {{id: string, owner: Peer, replicas: Peer[], path: Peer[], reasons: string[]}} Route */
 /** @typedef {string | {base64: string}} Data */

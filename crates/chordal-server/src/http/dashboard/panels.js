@@ -19,7 +19,7 @@ export function showVerdict(kind, verdict, why = "") {
 
 /** @type {(ring: Survey, own: Status) => void} */
 export function showHealth(ring, own) {
-  const copies = ring.copies ?? own.copies;
+  const copies = ring.fewest_copies ?? own.copies;
   const zones = new Set(ring.nodes.flatMap((it) => it.zone ?? [])).size;
   const kept = copies < own.copies ? `${copies} of ${own.copies} copies of ${ring.settled ? "each key" : "some keys"}` : `${counted(copies, "copy", "copies")} of each key`;
   say("ring-name", `ring ${own.ring}, ${kept}${zones ? `, ${counted(zones, "zone")}` : ""}`);

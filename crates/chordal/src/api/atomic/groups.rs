@@ -4,7 +4,7 @@ use chordal_core::client::{GroupCommand, Operation};
 
 use super::Atomic;
 use crate::Error;
-use crate::api::group::Group;
+use crate::api::group::{Group, Space};
 use crate::base::call::call;
 
 impl Atomic {
@@ -29,10 +29,9 @@ impl Atomic {
         self.command(GroupCommand::Force).await
     }
 
-    /// In a ring that was founded twice, drops this [space](Group::space) with all its keys. Without one,
-    /// it drops that of the node which this handle talks to.
-    pub async fn forget(&self, space: Option<u64>) -> Result<(), Error> {
-        self.command(GroupCommand::Forget(space)).await.map(drop)
+    /// In a ring that was founded twice, drops this [space](Group::space) with all its keys.
+    pub async fn forget(&self, space: Space) -> Result<(), Error> {
+        self.command(GroupCommand::Forget(Some(space.0))).await.map(drop)
     }
 
     async fn command(&self, command: GroupCommand) -> Result<Vec<Group>, Error> {

@@ -37,4 +37,4 @@ pub use self::keys::Atomic;
 pub use self::lock::Lock;
 pub use self::transaction::{Outcome, State, Transaction};
 pub use self::write::{Write, Written};
-pub use super::group::Group;
+pub use super::group::{Group, Space};

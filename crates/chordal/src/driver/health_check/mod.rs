@@ -2,17 +2,19 @@
 
 mod groups;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use chordal_core::client::{Activity, Members, Operation, Outcome, Status};
 use chordal_core::{IdArc, Peer, Roll, Visit};
 use futures_util::{StreamExt, TryStreamExt, stream};
+use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::slow_requests::slowest;
 use crate::Error;
 use crate::base::budget::Budget;
-use crate::base::call::{Call, Caller, call};
+use crate::base::call::{Call, Caller, call, reply_with};
 use crate::base::hot_keys::hottest;
 use crate::base::tasks::Tasks;
 use crate::net::{self, Transport};
@@ -32,25 +34,36 @@ pub(super) struct HealthCheck {
     visits_at_once: usize,
     running: Budget,
     waiting: Budget,
+    last_survey: Arc<Mutex<Option<Survey>>>,
 }
+
+/// With the time at which it began.
+type Survey = (Instant, Box<Members>);
 
 impl HealthCheck {
     pub fn new(transport: Transport, caller: Caller, visits_at_once: usize) -> HealthCheck {
         let (running, waiting) = (Budget::new(RUNNING_AT_ONCE), Budget::new(MAX_WAITING));
-        HealthCheck { transport, caller, visits_at_once, running, waiting }
+        HealthCheck {
+            transport,
+            caller,
+            visits_at_once,
+            running,
+            waiting,
+            last_survey: Arc::default(),
+        }
     }
 
     /// Serves a request that takes a visit to every member.
     pub fn begin(&self, tasks: &Tasks, call: Call) {
-        let Call { operation, deadline, mut reply, .. } = call;
+        let Call { operation, deadline, reply, .. } = call;
         let Some(place) = self.waiting.try_take(1) else {
             return drop(
                 reply.send(Error::unavailable("too many are asking about the ring").to_wire()),
             );
         };
-        let health_check = self.clone();
+        let (health_check, asked_at) = (self.clone(), Instant::now());
         let work = async move {
-            let _held = (place, health_check.running.take(1).await);
+            let _running = health_check.running.take(1).await;
             match operation {
                 Operation::AcceptLoss => {
                     health_check.accept_loss(deadline).await.map(Outcome::Reopened)
@@ -59,8 +72,7 @@ impl HealthCheck {
                     health_check.groups(command, deadline).await.map(Outcome::Standings)
                 }
                 Operation::RollCall => {
-                    let (me, roll) = health_check.call_the_roll(deadline).await?;
-                    Ok(Outcome::Members(roll.members(&me, roll.judge().err())))
+                    health_check.survey(asked_at, deadline).await.map(Outcome::Members)
                 }
                 Operation::RingActivity => {
                     health_check.activity(deadline).await.map(Outcome::Activity)
@@ -68,12 +80,18 @@ impl HealthCheck {
                 _ => health_check.members(deadline).await.map(Outcome::Members),
             }
         };
-        tasks.spawn(async move {
-            tokio::select! {
-                result = work => drop(reply.send(result.unwrap_or_else(|error| error.to_wire()))),
-                () = reply.closed() => {}
-            }
-        });
+        tasks.spawn(reply_with(reply, place, work));
+    }
+
+    /// Those who have waited together share one, since every watch of the members asks after each change.
+    async fn survey(&self, asked_at: Instant, deadline: Instant) -> Result<Box<Members>, Error> {
+        let mut last = self.last_survey.lock().await;
+        if let Some((_, members)) = last.as_ref().filter(|(began, _)| *began > asked_at) {
+            return Ok(members.clone());
+        }
+        let began = Instant::now();
+        let (me, roll) = self.call_the_roll(deadline).await?;
+        Ok(last.insert((began, roll.members(&me, roll.judge().err()))).1.clone())
     }
 
     /// An arc is called lost only after a search for its holders, so this goes on until none can be.

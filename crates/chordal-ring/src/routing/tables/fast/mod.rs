@@ -59,9 +59,11 @@ impl FastTable {
         let [first, last] = [arc.first(), arc.through].map(|id| Interval::of(me, id));
         let side = &self.near[usize::from(first.clockwise)];
         let (outer, inner) = (first.index.min(last.index), first.index.max(last.index));
-        // The innermost interval overlaps the list.
-        let is_beyond_list =
-            first.clockwise == last.clockwise && !arc.contains(me) && inner + 1 < side.len();
+        // The innermost interval overlaps the list, and the other list may reach past half way.
+        let is_beyond_list = first.clockwise == last.clockwise
+            && !arc.contains(me)
+            && inner + 1 < side.len()
+            && !self.near[usize::from(!first.clockwise)].is_empty();
         let (listed, near): (&[Entry], [&[Option<Entry>]; 2]) = if is_beyond_list {
             (&[], [&side[outer..=inner], &[]])
         } else {

@@ -1,11 +1,11 @@
-//! Getting an errand to the member that it is for. The node calls on that as a client would, and so
-//! knows whether an errand that has failed was begun. Only one that was not is tried again.
+//! Getting a routed request to the member that it is for. The node calls on that as a client would, and
+//! so knows whether a request that has failed was begun. Only one that was not is tried again.
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use chordal_core::client::{Errand, Operation, Outcome, Task};
-use chordal_core::limits::MAX_WATCHES;
+use chordal_core::client::{Ask, Operation, Outcome, Routed, Task};
+use chordal_core::limits::{self, MAX_WATCHES};
 use chordal_core::{Neighbourhood, Node, Peer, Segment};
 use foldhash::HashMap;
 use tokio::sync::watch;
@@ -13,16 +13,16 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::handler::Handling;
 use crate::base::budget::Budget;
-use crate::base::call::{Call, Caller, call};
+use crate::base::call::{Call, Caller, call, reply_with};
 use crate::base::tasks::Tasks;
 use crate::net::{self, Transport};
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Id};
 
 /// A change of owner passes in a few round trips.
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
-pub(super) struct Errands {
+pub(super) struct Forwarding {
     handling: Arc<Handling>,
     courier: Arc<Courier>,
     /// It changes with the node's lists, and begins at random.
@@ -41,19 +41,19 @@ struct Courier {
     max_connections: usize,
 }
 
-impl Errands {
+impl Forwarding {
     pub fn new(
         handling: Arc<Handling>,
         transport: Transport,
         own: Caller,
         max_connections: usize,
         tasks: Tasks,
-    ) -> Errands {
+    ) -> Forwarding {
         let courier =
             Arc::new(Courier { transport, own, others: Mutex::default(), max_connections });
         let (generation, waiting) =
             (watch::Sender::new(fastrand::u64(..)), Budget::new(MAX_WATCHES));
-        Errands { handling, courier, generation, list_changes: 0, waiting, tasks }
+        Forwarding { handling, courier, generation, list_changes: 0, waiting, tasks }
     }
 
     pub fn follow_lists(&mut self, core: &Node) {
@@ -73,28 +73,36 @@ impl Errands {
                     Ok(Outcome::Generation(*generation.borrow()))
                 });
             }
-            Operation::Errand(errand) => {
+            Operation::Routed(routed) => {
                 let is_own = around
                     .and_then(Neighbourhood::owned)
-                    .is_some_and(|it| it.contains(errand.target));
-                match &errand.task {
-                    Some(Task::Ask(ask)) if is_own => self.handling.answer(ask.clone(), call.reply),
+                    .is_some_and(|it| it.contains(routed.target));
+                match &routed.task {
+                    Some(Task::Ask(ask)) if let Err(why) = check(ask, routed.target) => {
+                        _ = call.reply.send(why.to_wire())
+                    }
+                    // One that finds the handler busy is tried again, as if for another node.
+                    Some(Task::Ask(ask))
+                        if is_own && (routed.is_passed_on || self.handling.has_room_for(ask)) =>
+                    {
+                        self.handling.answer(ask.clone(), call.reply)
+                    }
                     Some(Task::WatchPrefix(_)) if is_own => return Some(call),
                     None => {
                         _ = call.reply.send(
-                            Error::refused("the node does not know this kind of errand").to_wire(),
+                            Error::refused("the node does not know this kind of request").to_wire(),
                         )
                     }
-                    _ if errand.is_passed_on => {
+                    _ if routed.is_passed_on => {
                         _ = call
                             .reply
                             .send(Error::unavailable("the key's owner is changing").to_wire())
                     }
                     _ => {
                         let listed = around
-                            .and_then(|it| Segment::in_a_row(it, errand.target, 1)?.replicas.pop());
-                        let errand = Errand { is_passed_on: true, ..Errand::clone(errand) };
-                        self.serve(call, self.courier.clone().deliver(errand, listed, deadline));
+                            .and_then(|it| Segment::in_a_row(it, routed.target, 1)?.replicas.pop());
+                        let routed = Routed { is_passed_on: true, ..Routed::clone(routed) };
+                        self.serve(call, self.courier.clone().deliver(routed, listed, deadline));
                     }
                 }
             }
@@ -105,7 +113,7 @@ impl Errands {
 
     fn serve(
         &self,
-        Call { mut reply, .. }: Call,
+        Call { reply, .. }: Call,
         work: impl Future<Output = Result<Outcome, Error>> + Send + 'static,
     ) {
         let Some(place) = self.waiting.try_take(1) else {
@@ -114,21 +122,21 @@ impl Errands {
                     .send(Error::unavailable("the node has too many requests in flight").to_wire()),
             );
         };
-        self.tasks.spawn(async move {
-            let _held = place;
-            tokio::select! {
-                result = work => drop(reply.send(result.unwrap_or_else(|error| error.to_wire()))),
-                () = reply.closed() => {}
-            }
-        });
+        self.tasks.spawn(reply_with(reply, place, work));
     }
+}
+
+fn check(ask: &Ask, target: Id) -> Result<(), Error> {
+    limits::check_key(&ask.key).map_err(Error::too_large)?;
+    let is_its_id = Id::of(&ask.key) == target;
+    is_its_id.then_some(()).ok_or_else(|| Error::refused("the request's id is not that of its key"))
 }
 
 impl Courier {
     /// `owner` spares the first lookup.
     async fn deliver(
         self: Arc<Self>,
-        errand: Errand,
+        routed: Routed,
         mut owner: Option<Peer>,
         deadline: Instant,
     ) -> Result<Outcome, Error> {
@@ -136,11 +144,11 @@ impl Courier {
         loop {
             let owner = match owner.take() {
                 Some(owner) => owner,
-                None => call!(self.own, Operation::Lookup(errand.target), deadline => Route)?.owner,
+                None => call!(self.own, Operation::Lookup(routed.target), deadline => Route)?.owner,
             };
             match self
                 .caller_for(&owner)
-                .call(Operation::Errand(Box::new(errand.clone())), deadline)
+                .call(Operation::Routed(Box::new(routed.clone())), deadline)
                 .await
             {
                 // A try with too little time left would end with its outcome unknown.

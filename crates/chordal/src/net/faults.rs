@@ -18,7 +18,7 @@ const CHUNK_BYTES: usize = 16 << 10;
 const MAX_CHUNKS: usize = 1024;
 
 #[derive(Debug, Default)]
-pub(super) struct Weather {
+pub(super) struct Faults {
     /// The names on one side of each split.
     pub splits: Vec<BTreeSet<String>>,
     pub delay: Duration,
@@ -29,39 +29,39 @@ pub(super) struct Weather {
 pub(super) type Ends = Option<[String; 2]>;
 
 /// Like TCP, it loses nothing, and stalls for as long as a split lasts.
-pub(super) struct Exposed {
+pub(super) struct FaultyReader {
     pipe: Reader,
     ends: Ends,
-    weather: watch::Receiver<Weather>,
+    faults: watch::Receiver<Faults>,
     /// Each with when it was sent. An empty one is the pipe's end.
     held: VecDeque<(Instant, Bytes)>,
     arrival: Option<Pin<Box<dyn Future<Output = ()> + Send + Sync>>>,
 }
 
-impl Weather {
-    fn parts(&self, ends: &Ends) -> bool {
+impl Faults {
+    fn separates(&self, ends: &Ends) -> bool {
         ends.as_ref()
             .is_some_and(|[a, b]| self.splits.iter().any(|it| it.contains(a) != it.contains(b)))
     }
 }
 
 /// Waits until no split is between them.
-pub(super) async fn passable(mut weather: watch::Receiver<Weather>, ends: Ends) {
-    _ = weather.wait_for(|it| !it.parts(&ends)).await;
+pub(super) async fn passable(mut faults: watch::Receiver<Faults>, ends: Ends) {
+    _ = faults.wait_for(|it| !it.separates(&ends)).await;
 }
 
-async fn time_or_change(time: Option<Instant>, mut weather: watch::Receiver<Weather>) {
+async fn time_or_change(time: Option<Instant>, mut faults: watch::Receiver<Faults>) {
     tokio::select! {
-        Ok(()) = weather.changed() => {}
+        Ok(()) = faults.changed() => {}
         () = sleep_until(time.unwrap_or_else(Instant::now)), if time.is_some() => {}
         // The network has gone in the middle of a split.
         else => std::future::pending().await,
     }
 }
 
-impl Exposed {
-    pub fn new(pipe: Reader, ends: Ends, weather: watch::Receiver<Weather>) -> Exposed {
-        Exposed { pipe, ends, weather, held: VecDeque::new(), arrival: None }
+impl FaultyReader {
+    pub fn new(pipe: Reader, ends: Ends, faults: watch::Receiver<Faults>) -> FaultyReader {
+        FaultyReader { pipe, ends, faults, held: VecDeque::new(), arrival: None }
     }
 
     fn hold_what_has_come(&mut self, cx: &mut Context) -> io::Result<()> {
@@ -78,7 +78,7 @@ impl Exposed {
     }
 }
 
-impl AsyncRead for Exposed {
+impl AsyncRead for FaultyReader {
     fn poll_read(
         self: Pin<&mut Self>,
         cx: &mut Context,
@@ -87,8 +87,8 @@ impl AsyncRead for Exposed {
         let this = self.get_mut();
         let chunk = loop {
             let (delay, is_split) = {
-                let weather = this.weather.borrow_and_update();
-                (weather.delay, weather.parts(&this.ends))
+                let faults = this.faults.borrow_and_update();
+                (faults.delay, faults.separates(&this.ends))
             };
             if this.held.is_empty() && delay.is_zero() && !is_split {
                 return Pin::new(&mut this.pipe).poll_read(cx, buffer);
@@ -101,7 +101,7 @@ impl AsyncRead for Exposed {
             }
             ready!(
                 this.arrival
-                    .get_or_insert_with(|| Box::pin(time_or_change(due, this.weather.clone())))
+                    .get_or_insert_with(|| Box::pin(time_or_change(due, this.faults.clone())))
                     .as_mut()
                     .poll(cx)
             );

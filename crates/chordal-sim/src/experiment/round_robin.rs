@@ -3,7 +3,8 @@
 //! In order of time, nearly every message is for a node that has left the processor's cache. So time
 //! is cut into short windows, and in each the nodes take turns: one node's timers fire, and all that
 //! comes of them is carried out, before the next node's do. A message takes as long as ever, so every
-//! round trip is measured right. But a node may answer two others in the wrong order.
+//! round trip is measured right. But a node may answer two others in the wrong order, and an
+//! answer that is a little late may still come before its timeout.
 
 use std::time::Duration;
 
@@ -15,7 +16,7 @@ use crate::agenda::Agenda;
 const WINDOW: Duration = Duration::from_secs(2);
 
 /// Messages `M` on their way, each kept with the node whose timer it stems from.
-pub(super) struct Turns<M> {
+pub(super) struct RoundRobin<M> {
     /// By host: its first timer is due no sooner.
     pub alarms: Vec<Time>,
     /// The messages of the present turn.
@@ -33,21 +34,21 @@ pub(super) enum Due<M> {
     Message(M),
 }
 
-impl<M> Turns<M> {
+impl<M> RoundRobin<M> {
     /// With no message on its way.
     pub fn new(hosts: usize, now: Time) -> Self {
         let (alarms, agenda) = (vec![Time::ZERO; hosts], Agenda::short());
-        Turns { alarms, agenda, waiting: Vec::new(), left: Vec::new(), window: (now, now) }
+        RoundRobin { alarms, agenda, waiting: Vec::new(), left: Vec::new(), window: (now, now) }
     }
 
-    /// Begins the next window, unless the last ended at `limit`.
+    /// Begins the next window, unless all is done up to `limit`. The last has no length, and lets the timers catch up.
     pub fn next_window(&mut self, limit: Time) -> bool {
-        let (_, start) = self.window;
-        if start < limit {
+        let (last_start, start) = self.window;
+        if last_start < limit {
             self.window = (start, limit.min(start + WINDOW));
             self.waiting.extend(self.left.drain(..).rev());
         }
-        start < limit
+        last_start < limit
     }
 
     pub fn begin_turn(&mut self, host: HostId) {
