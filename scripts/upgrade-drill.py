@@ -8,6 +8,7 @@ Clients of both releases ask nodes of both. It fails if a read is stale, or anyt
 
 import json
 import random
+import re
 import subprocess
 import sys
 import tempfile
@@ -36,6 +37,8 @@ class Ring:
     def __init__(self, stack: ExitStack, has_secret: bool) -> None:
         self.stack, self.directory = stack, Path(stack.enter_context(tempfile.TemporaryDirectory()))
         self.processes: dict[int, subprocess.Popen[bytes]] = {}
+        # Those that have been seen ready since their start, and have not been told to stop.
+        self.serving: set[int] = set()
         self.secret = ["--secret-file", str(self.directory / "secret")] * has_secret
         subprocess.run([OLD, "secret", self.directory / "secret"], check=True, capture_output=True)
 
@@ -50,11 +53,13 @@ class Ring:
         self.stack.callback(self.processes[node].kill)
 
     def stop(self, node: int, crash: bool = False) -> None:
+        self.serving.discard(node)
         (self.processes[node].kill if crash else self.processes[node].terminate)()
         self.processes[node].wait()
 
     def attempt(self, binary: str, node: int, words: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
-        command = [binary, "--node", address(node), *self.secret, *words.split()]
+        own, dashes, rest = words.partition(" -- ")
+        command = [binary, *own.split(), "--node", address(node), *self.secret, *(dashes + rest).split()]
         return subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=120, check=False)
 
     def ask(self, binary: str, node: int, words: str, stdin: str = "") -> str:
@@ -64,6 +69,7 @@ class Ring:
 
     def wait(self, node: int) -> None:
         self.ask(NEW, node, f"wait --nodes {len(self.processes)}")
+        self.serving.update(self.processes)
 
 
 class Client:
@@ -77,8 +83,9 @@ class Client:
 
     def attempt(self, words: str) -> str | None:
         binary, node = self.random.choice([NEW, OLD]), self.random.choice(list(self.ring.processes))
+        was_serving = node in self.ring.serving
         done = self.ring.attempt(binary, node, words)
-        self.failures += done.returncode != 0
+        self.failures += done.returncode != 0 and was_serving and node in self.ring.serving
         return done.stdout if done.returncode == 0 else None
 
     def run(self, is_done: Event) -> None:
@@ -182,7 +189,8 @@ def roll(ring: Ring) -> None:
     found(ring, NODES)
     for command in [*NEW_COMMANDS, f"backup {ring.directory}/backup"]:
         refusal = ring.attempt(NEW, 0, command)
-        assert refusal.returncode == 1 and "release" in refusal.stderr, f"{command}: {refusal.stderr}"
+        names_cause = re.search("older version|release", refusal.stderr)
+        assert refusal.returncode == 1 and names_cause, f"{command}: {refusal.stderr}"
     with under_load(ring) as clients:
 
         def restart(node: int, binary: str, crash: bool = False) -> None:
@@ -205,7 +213,9 @@ def roll(ring: Ring) -> None:
     ring.ask(NEW, 4, "atomic put k v")
     writes, reads, failures = (sum(getattr(it, name) for it in clients) for name in ("writes", "reads", "failures"))
     secret = "with" if ring.secret else "without"
-    print(f"{secret} a secret: {writes} counts and {reads} reads are right; {failures} requests failed")
+    print(
+        f"{secret} a secret: {writes} counts and {reads} reads are right; {failures} requests to running nodes failed"
+    )
 
 
 for drill, has_secret in (open_after_crash, False), (roll, False), (roll, True):
