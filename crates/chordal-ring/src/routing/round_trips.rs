@@ -113,8 +113,11 @@ impl RoundTrips {
     }
 }
 
-/// An experiment may have rounds that are further apart.
+/// An experiment may have rounds that are further apart, or none.
 fn lifetime(env: &Env) -> Duration {
+    if env.is_upkeep_suspended {
+        return Duration::MAX;
+    }
     LIFETIME.max(env.config.timing.fix_fingers * 5 / 2)
 }
 

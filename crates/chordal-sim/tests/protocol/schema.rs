@@ -79,7 +79,7 @@ fn messages_rows_and_reports_have_the_fields_of_the_schema_and_no_others() {
             ([b'n', b'f', ..], _) => schema.check("GroupId", &value),
             ([b'n', b'g', ..], _) => schema.check("Garbage", &value),
             ([b'o', ..], _) => schema.check("Head", &value),
-            ([b'p', ..], Some(b'b')) => schema.check("Ballot", &value),
+            ([b'p', ..], Some(b'b')) => schema.check("HardState", &value),
             ([b'p', ..], Some(b'e')) => schema.check("Entry", &value),
             ([b'p', ..], _) => schema.check("Receipts", &value),
             _ => {}
@@ -103,7 +103,7 @@ fn messages_rows_and_reports_have_the_fields_of_the_schema_and_no_others() {
     }
     for name in [
         "Append", "Vote", "Request", "Answers", "Hint", "Page", "Cursor", "Receipts", "Head",
-        "Ballot",
+        "HardState",
     ] {
         assert!(schema.seen.contains(name), "{name} is not among {:?}", schema.seen);
     }
