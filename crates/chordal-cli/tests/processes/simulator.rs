@@ -118,6 +118,7 @@ fn a_sweep_gives_intervals_a_row_for_each_lookup_and_only_the_plots_that_suit_it
             .iter()
             .all(|it| rows[0][it].as_f64() > Some(0.0))
     );
+    assert_fails(sim("churn --nodes 2 --sessions exponential:1m").output().unwrap(), "3 nodes");
     assert_fails(sim("churn --sessions pareto:1,1h").output().unwrap(), "no mean");
     assert_fails(sim("churn --sessions normal:1h").output().unwrap(), "nor a file");
 }

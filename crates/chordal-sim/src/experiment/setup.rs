@@ -174,6 +174,10 @@ impl Setup {
                 "a ring keeps from 1 to 7 copies",
             )?;
             ensure(churn.keys <= 1_000_000, "a ring stores at most 1,000,000 keys")?;
+            ensure(
+                self.nodes > 2 || matches!(churn.turnover, Turnover::Rate(_)),
+                "sessions take at least 3 nodes, since the last two members never go",
+            )?;
             ensure(!churn.duration.is_zero(), "the churn must last some time")?;
             let (rate, mean) = match &churn.turnover {
                 Turnover::Rate(rate) => (*rate, Duration::MAX),

@@ -102,7 +102,15 @@ fn messages_rows_and_reports_have_the_fields_of_the_schema_and_no_others() {
         );
     }
     for name in [
-        "Append", "Vote", "Request", "Answers", "Hint", "Page", "Cursor", "Receipts", "Head",
+        "Append",
+        "Vote",
+        "Request",
+        "Answers",
+        "Hint",
+        "Page",
+        "Cursor",
+        "Receipts",
+        "Head",
         "HardState",
     ] {
         assert!(schema.seen.contains(name), "{name} is not among {:?}", schema.seen);

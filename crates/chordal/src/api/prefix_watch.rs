@@ -269,7 +269,10 @@ async fn poll_member(ring: Handle, prefix: Bytes, member: Peer, answers: mpsc::S
         let task = Some(Task::WatchPrefix(client::Watch { key: prefix.clone(), cursor }));
         let routed = Box::new(Routed { target: member.id, is_passed_on: false, task });
         let answer =
-            call!(ring.caller, Operation::Routed(routed), deadline_in(POLL_TIME) => Changes);
+            call!(ring.caller, Operation::Routed(routed), deadline_in(POLL_TIME) => Changes)
+                .map_err(|why| {
+                    Error::new(why.kind(), format!("the member {member} cannot be watched: {why}"))
+                });
         match &answer {
             Ok(changes) => cursor = Some(changes.cursor),
             Err(error) => {
