@@ -3,7 +3,6 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 commit=$(awk -v version="${1:?give a version}" '$1 == version { print $2 }' scripts/releases.txt)
-export CARGO_TARGET_DIR=$PWD/target
 tree=target/released-programs
 
 rm -rf "$tree"
@@ -11,4 +10,4 @@ mkdir -p "$tree"
 git archive HEAD | tar -x -C "$tree"
 rm -r "$tree/crates/chordal/tests"
 git archive "${commit:?no such release}" crates/chordal/{examples,tests} | tar -x -C "$tree"
-cargo test --locked --manifest-path "$tree/Cargo.toml" -p chordal --examples --test '*'
+cargo test --locked --target-dir "$tree/target" --manifest-path "$tree/Cargo.toml" -p chordal --examples --test '*'
