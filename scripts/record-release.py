@@ -95,6 +95,8 @@ def split_number(data: bytes) -> tuple[int, bytes]:
 
 def first_field(message: bytes) -> tuple[int, bytes]:
     """Of the first that is no plain number: its number, and its bytes with whatever follows them."""
+    if not message:
+        return 0, b""
     key, rest = split_number(message)
     rest = split_number(rest)[1]
     return (key >> 3, rest) if key & 7 else first_field(rest)
@@ -120,6 +122,30 @@ def record_data(data: Path) -> None:
             for command in commands:
                 run(command, node)
             (data.parent / "export.jsonl").write_text(run("export", node), encoding="utf-8")
+
+
+def record_atomic_keys(out: Path) -> None:
+    """A directory with each of Redis's types, in its tables and in its log; its exports; and a backup."""
+    many = [f"member {number}" for number in range(600)]
+    rows: list[object] = [
+        {"type": "string", "key": "lasting", "value": "größe", "expires_at": "2999-01-31T12:00:00.250Z"},
+        {"type": "string", "key": "large", "value": "0123456789" * 500},
+        {"type": "hash", "key": "hash", "items": [["field", "value"], ["other", ""]]},
+        {"type": "list", "key": "list", "items": many},
+        {"type": "set", "key": "set", "items": many},
+        {"type": "zset", "key": "zset", "items": [[member, str(score / 2)] for score, member in enumerate(many)]},
+    ]
+    out.mkdir()
+    for database in 1, 2:
+        with ExitStack() as stack:
+            start(stack, "--listen", node := free_address(), "--data", out / "data")
+            for command in ["wait", "atomic init", f"atomic add counter {database}", "insert fruit apple"]:
+                run(command, node)
+            run(f"import - --database {database}", node, "\n".join(map(json.dumps, rows)))
+            if database == 2:
+                for each in range(3):
+                    (out / f"export-{each}.jsonl").write_text(run(f"export --database {each}", node), encoding="utf-8")
+                run(f"backup {out / 'backup'}", node)
 
 
 def record_clients(data: Path) -> str:
@@ -162,6 +188,8 @@ def record_ring(out: Path) -> None:
             assert watcher.stdout and watcher.stdout.readline() == b"ready\n"
             for command in ["set {} a --ttl 7d", "insert {} b", "remove {} a", "get {}", "lookup {}", "keys"]:
                 run(command.format(f"key-{count}"), tap.address)
+            for command in ["atomic init", "atomic put {} a --ttl 7d", "atomic get {}", "atomic groups", "hot"]:
+                run(command.format(f"key-{count}"), tap.address)
         run("leave", taps[1].address)
         run("wait --nodes 5", taps[0].address)
         peers: list[bytes] = []
@@ -185,6 +213,7 @@ def main() -> None:
     shutil.copytree(ROOT / "crates/chordal-core/proto", out / "proto")
     record_data(out / "data")
     (out / "clients.jsonl").write_text(record_clients(out / "data"))
+    record_atomic_keys(out / "atomic")
     record_ring(out)
 
 

@@ -19,7 +19,8 @@ fn releases() -> Vec<PathBuf> {
 /// A line for each field and each value of an enum.
 fn schema(directory: &Path) -> BTreeSet<String> {
     let mut compiler = protox::Compiler::new([directory]).unwrap();
-    let pool = compiler.open_files(["peer.proto", "client.proto", "disk.proto"]).unwrap();
+    let files = fs::read_dir(directory).unwrap().map(|it| it.unwrap().file_name());
+    let pool = compiler.open_files(files).unwrap();
     let (pool, mut lines) = (pool.descriptor_pool(), BTreeSet::new());
     for field in pool.all_messages().flat_map(|message| Vec::from_iter(message.fields())) {
         let kind = match field.kind() {

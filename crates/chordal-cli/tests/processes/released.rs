@@ -20,21 +20,27 @@ struct Talk {
     printed: Vec<Value>,
 }
 
-/// Runs `test` for each release, on a ring whose node 0 has a copy of its data and is not started.
-fn for_releases(test: impl Fn(&Path, Cluster)) {
+fn releases() -> Vec<PathBuf> {
     let found = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../released")).unwrap();
     let releases: Vec<_> = found.map(|entry| entry.unwrap().path()).collect();
     assert!(!releases.is_empty());
-    for release in releases {
-        let mut ring = Cluster::empty();
-        ring.name = "released".into();
-        for (name, bytes) in contents(&release.join("data")) {
-            let copy = ring.path(0).join(name);
-            fs::create_dir_all(copy.parent().unwrap()).unwrap();
-            fs::write(copy, bytes).unwrap();
-        }
-        test(&release, ring);
+    releases
+}
+
+/// Its node 0 has a copy of the `data` in this directory, and is not started.
+fn ring_with_data_of(directory: &Path) -> Cluster {
+    let mut ring = Cluster::empty();
+    ring.name = "released".into();
+    for (name, bytes) in contents(&directory.join("data")) {
+        let copy = ring.path(0).join(name);
+        fs::create_dir_all(copy.parent().unwrap()).unwrap();
+        fs::write(copy, bytes).unwrap();
     }
+    ring
+}
+
+fn for_releases(test: impl Fn(&Path, Cluster)) {
+    releases().iter().for_each(|release| test(release, ring_with_data_of(release)));
 }
 
 fn contents(directory: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
@@ -96,6 +102,33 @@ fn the_data_opens_whole_and_goes_on_to_a_new_node() {
         ring.run(0, &["leave"]);
         assert_eq!(ring.run(1, &["export"]), recorded);
     });
+}
+
+#[test]
+fn its_atomic_keys_open_whole_and_so_does_its_backup() {
+    let mut recordings = Vec::from_iter(releases().iter().map(|it| it.join("atomic")));
+    recordings.retain(|it| it.exists());
+    assert!(!recordings.is_empty());
+    for recording in recordings {
+        let (mut opened, restored) = (ring_with_data_of(&recording), Cluster::settled(1));
+        opened.start(0);
+        opened.wait();
+        restored.run(0, &["restore", recording.join("backup").to_str().unwrap()]);
+        // A lifetime stands still while its nodes are down, and so its end moves.
+        let lines = |export: String| {
+            let mut lines = Vec::from_iter(export.lines().map(|it| it.parse::<Value>().unwrap()));
+            for expiry in lines.iter_mut().filter_map(|it| it.get_mut("expires_at")) {
+                *expiry = (expiry.as_str() > Some("2999")).into();
+            }
+            lines
+        };
+        for database in ["0", "1", "2"] {
+            let recorded = fs::read_to_string(recording.join(format!("export-{database}.jsonl")));
+            let exports =
+                [&opened, &restored].map(|it| it.run(0, &["export", "--database", database]));
+            assert_eq!(exports.map(lines).to_vec(), vec![lines(recorded.unwrap()); 2]);
+        }
+    }
 }
 
 #[test]
