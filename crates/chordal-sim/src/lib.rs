@@ -48,6 +48,6 @@ pub use {
     client::{Client, Failed},
     experiment::{Trace, trace},
     host::{DiskState, HostId},
-    network::{Network as VirtualNetwork, Traffic},
+    network::Traffic,
     sim::Sim,
 };

@@ -16,8 +16,7 @@ use chordal_ring::invariant;
 use crate::agenda::Agenda;
 use crate::cold_storage::ColdStorage;
 use crate::host::{Host, address_of, host_at};
-use crate::network::Network;
-use crate::network::happens;
+use crate::network::{Network, happens};
 use crate::{DiskState, HostId};
 
 /// How soon a batch that could not be written is tried again.

@@ -63,6 +63,7 @@ pub mod serving {
     pub use crate::api::prefix_watch::watch_prefix_within;
     pub use crate::api::watch_memory::WatchMemory;
     pub use crate::base::batch_call::MAX_BATCH;
+    pub use crate::base::last_visit::LastVisit;
     pub use crate::base::listeners::Listener;
     pub use crate::base::open_files::open_file_limit;
     pub use crate::net::{Accepted, Presence, Reception, Roster, Seat, bind};

@@ -21,6 +21,7 @@ use axum::middleware::{Next, from_fn, from_fn_with_state};
 use axum::response::Response;
 use axum::routing::get;
 use axum::{Json, Router};
+use chordal::serving::{LastVisit, WatchMemory};
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -32,7 +33,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use self::failure::Failure;
-use self::site::{Shared, Site, Visit};
+use self::site::{Shared, Site};
 use crate::front::Front;
 use crate::listener::{Connection, Listener, STALL_TIME, max_connections};
 
@@ -53,9 +54,9 @@ pub(super) async fn serve(listener: Listener, front: Arc<Front>) {
         is_loopback,
         bodies: Arc::new(Semaphore::new(BODY_BYTES)),
         watchers: Arc::new(Semaphore::new(max_connections() * 3 / 4)),
-        watched_prefixes: chordal::serving::WatchMemory::new(watch::PREFIX_BYTES),
-        health_check: Visit::default(),
-        survey: Visit::default(),
+        watched_prefixes: WatchMemory::new(watch::PREFIX_BYTES),
+        health_check: LastVisit::default(),
+        survey: LastVisit::default(),
     }));
     listener.run(&front, move |connection| converse(connection, router.clone())).await;
 }

@@ -86,7 +86,7 @@ impl<'a, D: Driver> Testbed<'a, D> {
             self.driver.run_for(self.timing.patience() * 10);
         }
         self.join_all(ids);
-        // Nor need it bear a clock that goes back a little.
+        // In turns a node's clock goes back a little, which such a routing need not bear.
         if !is_gradual {
             self.driver.take_turns();
         }

@@ -12,7 +12,6 @@ pub enum Message {
     Time(time_messages::Message),
 }
 
-/// Lets each kind be sent without spelling out its two envelopes.
 impl Message {
     /// Whether it is a page that would pass for a whole one, if a node of release 0.1.0 carried it.
     pub fn omits_entries(&self) -> bool {
@@ -28,6 +27,7 @@ impl Message {
     }
 }
 
+/// Lets each kind be sent without spelling out its two envelopes.
 macro_rules! sendable {
     ($variant:ident, $module:ident: $($kind:ident),*) => {$(
         impl From<$module::$kind> for Message {

@@ -158,14 +158,14 @@ impl PrefixWatcher {
         if !changes.has_more && self.polls.contains_key(&member) {
             self.heard_until_ms.insert(member, changes.wall_ms);
         }
-        let (must_read, wall_ms) = (changes.must_read, self.wall_ms);
+        let wall_ms = self.wall_ms;
         // The first read has all that came before it.
         for record in
             changes.records.into_iter().filter(|_| self.keys_read.is_some()).collect::<Vec<_>>()
         {
             self.change(copy(&record.key), events, |it| it.merge(record, wall_ms));
         }
-        if must_read || self.is_overgrown() {
+        if changes.must_read || self.is_overgrown() {
             self.must_read_since.get_or_insert_with(Instant::now);
         }
         self.expire(events);

@@ -6,6 +6,7 @@ pub(crate) mod call;
 pub(crate) mod clock;
 pub(crate) mod error;
 pub(crate) mod hot_keys;
+pub(crate) mod last_visit;
 pub(crate) mod listeners;
 pub(crate) mod open_files;
 pub(crate) mod request;

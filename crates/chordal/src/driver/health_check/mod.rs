@@ -8,7 +8,6 @@ use std::time::Duration;
 use chordal_core::client::{Activity, Members, Operation, Outcome, Status};
 use chordal_core::{IdArc, Peer, Roll, Visit};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::slow_requests::slowest;
@@ -16,6 +15,7 @@ use crate::Error;
 use crate::base::budget::Budget;
 use crate::base::call::{Call, Caller, call, reply_with};
 use crate::base::hot_keys::hottest;
+use crate::base::last_visit::LastVisit;
 use crate::base::tasks::Tasks;
 use crate::net::{self, Transport};
 
@@ -34,11 +34,8 @@ pub(super) struct HealthCheck {
     visits_at_once: usize,
     running: Budget,
     waiting: Budget,
-    last_survey: Arc<Mutex<Option<Survey>>>,
+    last_survey: Arc<LastVisit<Box<Members>>>,
 }
-
-/// With the time at which it began.
-type Survey = (Instant, Box<Members>);
 
 impl HealthCheck {
     pub fn new(transport: Transport, caller: Caller, visits_at_once: usize) -> HealthCheck {
@@ -85,13 +82,11 @@ impl HealthCheck {
 
     /// Those who have waited together share one, since every watch of the members asks after each change.
     async fn survey(&self, asked_at: Instant, deadline: Instant) -> Result<Box<Members>, Error> {
-        let mut last = self.last_survey.lock().await;
-        if let Some((_, members)) = last.as_ref().filter(|(began, _)| *began > asked_at) {
-            return Ok(members.clone());
-        }
-        let began = Instant::now();
-        let (me, roll) = self.call_the_roll(deadline).await?;
-        Ok(last.insert((began, roll.members(&me, roll.judge().err()))).1.clone())
+        let visit = async {
+            let (me, roll) = self.call_the_roll(deadline).await?;
+            Ok(roll.members(&me, roll.judge().err()))
+        };
+        self.last_survey.no_older_than(asked_at.elapsed(), visit).await
     }
 
     /// An arc is called lost only after a search for its holders, so this goes on until none can be.
