@@ -28,7 +28,11 @@ BUGS: dict[str, list[Edit]] = {
         )
     ],
     "vote_not_saved": [
-        ("raft/log.rs", "&self.ballot);", "&HardState { vote: self.ballot.vote.filter(|_| !BUG), ..self.ballot });")
+        (
+            "raft/log.rs",
+            "&self.hard_state);",
+            "&HardState { vote: self.hard_state.vote.filter(|_| !BUG), ..self.hard_state });",
+        )
     ],
     "follower_answers_before_sync": [
         ("raft/mod.rs", "follower.matched.min(self.log.synced_index())", "if BUG { follower.matched } else { OLD }")

@@ -14,9 +14,9 @@ import images
 import kubernetes
 from kubernetes import get, kubectl
 from load import ATOMIC, SETS, Load
-from shell import eventually, run, say, start
+from shell import ROOT, eventually, run, say, start
 
-RELEASED = "ab17c58"
+RELEASED = dict(map(str.split, (ROOT / "scripts/releases.txt").read_text().splitlines()))["0.1.0"]
 TOKEN = os.urandom(16).hex()
 
 

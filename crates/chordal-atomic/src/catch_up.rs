@@ -18,7 +18,7 @@ use crate::protocol::env::Env;
 use crate::protocol::messages::{Cursor, Fetch, Kind, Page, Tail};
 use crate::protocol::outbox::Outbox;
 use crate::protocol::raft_messages::DiskState;
-use crate::replica::replicas::{Copy, Replicas};
+use crate::replica::replicas::{Replicas, Snapshot};
 use crate::{GroupId, VoterId};
 
 const MAX_FETCHES: usize = 16;
@@ -32,7 +32,7 @@ struct Fetching {
     source: VoterId,
     token: u64,
     /// Present from the first page on, with the next to ask for.
-    copying: Option<(Copy, Cursor)>,
+    copying: Option<(Snapshot, Cursor)>,
     ask_at: Time,
     tries: u32,
 }
@@ -97,7 +97,7 @@ impl CatchUp {
                 let shelf = replicas.free_shelf(group.span)?;
                 let claim =
                     replicas.garbage.claim(random, disk, layout::data_of(shelf, group.span));
-                Copy { checkpoint, receipts: Vec::new(), shelf, claim }
+                Snapshot { checkpoint, receipts: Vec::new(), shelf, claim }
             }
         };
         let detached = |it: Receipts| Receipts { answers: it.answers.to_vec().into(), ..it };
@@ -120,12 +120,16 @@ impl CatchUp {
     pub fn tick(&mut self, env: &Env, out: &mut Outbox, disk: &Disk, replicas: &mut Replicas) {
         let mut given_up = Vec::new();
         for (group, it) in self.0.iter_mut().filter(|(_, it)| it.ask_at <= env.now) {
-            if it.tries == TRIES || env.room == DiskState::Broken || replicas.floors.is_past(*group)
+            if it.tries == TRIES
+                || env.disk_state == DiskState::Broken
+                || replicas.floors.is_past(*group)
             {
                 given_up.push(*group);
-            } else if it.copying.is_some() && (disk.is_busy() || env.room != DiskState::Plenty) {
+            } else if it.copying.is_some()
+                && (disk.is_busy() || env.disk_state != DiskState::Plenty)
+            {
                 it.ask_at = env.now
-                    + if env.room == DiskState::Plenty {
+                    + if env.disk_state == DiskState::Plenty {
                         env.timing().beat / 20
                     } else {
                         env.timing().beat

@@ -43,7 +43,7 @@ mod replica;
 pub use atomic::Atomic;
 pub use census::{Census, Standing};
 pub use disk::layout::{DATA_ROWS, ROWS, is_ballot};
-pub use leader::mover::Whim;
+pub use leader::mover::InjectedStep;
 pub use model::entry::Entry;
 pub use model::group::{Group, GroupId, SpaceId, Voter, VoterId};
 pub use model::row::{CURSOR_BITS, position_at};

@@ -60,6 +60,17 @@ pub fn print(report: impl Display) -> anyhow::Result<()> {
     output.finish()
 }
 
+/// The result of a command that has printed how it went. A failure stays one, even if nobody has read that.
+pub fn verdict(printed: anyhow::Result<()>, has_succeeded: bool) -> anyhow::Result<()> {
+    match printed {
+        Err(error) if has_succeeded || !error.downcast_ref().is_some_and(is_closed_pipe) => {
+            Err(error)
+        }
+        _ if has_succeeded => Ok(()),
+        _ => Err(Reported.into()),
+    }
+}
+
 /// One line on standard error.
 pub fn note(text: &str) {
     _ = writeln!(io::stderr(), "{}", printable(text.as_bytes()));

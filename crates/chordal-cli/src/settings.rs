@@ -49,7 +49,7 @@ pub fn parse() -> Cli {
 
 /// Checks what depends on several flags, or on where their values came from.
 fn reconcile(command: &mut commands::Command, given: &ArgMatches) -> Result<(), &'static str> {
-    use commands::Command::{Bench, Export, GiveWay, Leave, Node, Up};
+    use commands::Command::{Atomic, Bench, Export, GiveWay, Leave, Node, Up};
     match command {
         Node(node) => reconcile_memory(&mut node.memory, given),
         Up(up) => reconcile_memory(&mut up.memory, given),
@@ -63,6 +63,12 @@ fn reconcile(command: &mut commands::Command, given: &ArgMatches) -> Result<(), 
         // A second address might be on the other side.
         GiveWay(client) if client.node.len() > 1 => {
             Err("give --node one address, on the side that is to give way")
+        }
+        // A second address might be in the other space.
+        Atomic(commands::atomic::Command::Forget { space: None, client })
+            if client.node.len() > 1 =>
+        {
+            Err("name the space, or give --node one address, in the space that is to go")
         }
         Bench(bench) if bench.has_too_much_in_flight() => {
             Err("--concurrency times --batch times --value-size is over 1 GiB; lower one of them")

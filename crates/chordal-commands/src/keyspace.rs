@@ -95,7 +95,7 @@ impl<'a> Keyspace<'a> {
         Tally { keys, expiring }
     }
 
-    /// Each is absent for an absent key, and else says whether it has a lifetime.
+    /// Counts a change of one key. `before` and `after` say whether it had a lifetime, if it was there.
     fn recount(&mut self, before: Option<bool>, after: Option<bool>) {
         let Tally { keys, expiring } = self.tally();
         let keys = (keys + u64::from(after.is_some())).saturating_sub(before.is_some().into());

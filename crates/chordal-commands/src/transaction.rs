@@ -19,9 +19,12 @@ pub struct Transaction {
     /// What is then done.
     #[prost(message, repeated, tag = "2")]
     pub steps: Vec<Step>,
-    /// If so, it blocks while its last condition fails, for as long as its request may.
+    /// If so, it blocks while a condition fails, for as long as its request may.
     #[prost(bool, required, tag = "3")]
     pub waits: bool,
+    /// If so, the states of its conditions have empty values. A write's outcome goes into the log.
+    #[prost(bool, tag = "4")]
+    pub omits_values: bool,
 }
 
 /// Something that must hold of a key.
@@ -139,7 +142,7 @@ pub(crate) fn run(encoded: Bytes, view: &mut dyn View, result: &mut Vec<u8>) -> 
     if transaction.keys().any(|key| key.len() > MAX_KEY_BYTES) {
         return None;
     }
-    let Transaction { conditions, steps, waits } = &transaction;
+    let Transaction { conditions, steps, waits, omits_values } = &transaction;
     let mut outcome = Outcome::default();
     outcome.states.extend(conditions.iter().map(|it| state_of(view, key(&it.key))));
     outcome.applied = conditions.iter().zip(&outcome.states).all(|(it, state)| holds(it, state));
@@ -156,6 +159,8 @@ pub(crate) fn run(encoded: Bytes, view: &mut dyn View, result: &mut Vec<u8>) -> 
                 outcome = Outcome { error: Some(why.into()), ..Outcome::default() };
             }
         }
+    } else if *omits_values {
+        outcome.states.iter_mut().flat_map(|it| &mut it.value).for_each(Bytes::clear);
     }
     // Many steps may have read one large value, which is only copied here.
     for state in std::mem::take(&mut outcome.states) {

@@ -91,7 +91,7 @@ pub trait View {
     /// Gives a key a new expiry, and leaves its revision as it is.
     fn prolong(&mut self, key: Key, stored: &Stored, expiry: Expiry);
 
-    /// Deletes a key that is there.
+    /// Deletes a key, or a page of a collection.
     fn delete(&mut self, key: Key);
 
     /// Takes back all that the program has written.
@@ -109,7 +109,7 @@ pub trait View {
     /// Has all later revisions be above this one.
     fn skip_revisions(&mut self, through: u64);
 
-    /// The expiry of a key that had no time left.
+    /// The present time, by the group's clock and by the wall clock.
     fn now(&self) -> Expiry;
 
     /// For random choices. It is the same when the program has to run again.

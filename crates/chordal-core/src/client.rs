@@ -106,8 +106,8 @@ pub enum GroupCommand {
     Init,
     /// Replace the groups that have no majority. The answer has only those, as they stood.
     Force,
-    /// Drop this one of two spaces, or else that of the node which is asked.
-    Forget(Option<SpaceId>),
+    /// Drop this one of two spaces.
+    Forget(SpaceId),
 }
 
 /// Requests that are made together. Each succeeds or fails by itself.

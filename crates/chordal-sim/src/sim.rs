@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytes::Bytes;
-use chordal_core::atomic::{self, Position, Trace, Whim};
+use chordal_core::atomic::{self, InjectedStep, Position, Trace};
 use chordal_core::client::{Operation, Outcome};
 use chordal_core::wire::Message;
 use chordal_core::{
@@ -234,7 +234,7 @@ impl Sim {
     }
 
     /// Has the group of this position take a step that the ring does not call for.
-    pub fn indulge(&mut self, position: Position, whim: Whim) {
+    pub fn inject(&mut self, position: Position, injected: InjectedStep) {
         for id in self
             .running()
             .into_iter()
@@ -242,7 +242,7 @@ impl Sim {
             .collect::<Vec<_>>()
         {
             let now = self.hosts[id].now(self.now);
-            self.hosts[id].node.iter_mut().for_each(|node| node.indulge(now, position, whim));
+            self.hosts[id].node.iter_mut().for_each(|node| node.inject(now, position, injected));
             self.carry_out(id);
         }
     }

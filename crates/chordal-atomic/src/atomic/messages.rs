@@ -20,7 +20,7 @@ impl Atomic {
     /// A message has come.
     pub fn receive(&mut self, disk: &mut Disk, peer: &Peer, message: Message) -> Fallible {
         self.has_news = true;
-        self.measure_room(disk);
+        self.note_disk_state(disk);
         let Message { space, from, to, .. } = message;
         if space.is_some_and(|it| self.identity.forgotten.contains(&it)) || from == self.env.me {
             return Ok(());

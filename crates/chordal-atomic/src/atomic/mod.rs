@@ -27,7 +27,9 @@ use crate::protocol::outbox::Outbox;
 use crate::protocol::raft_messages::DiskState;
 use crate::replica::Replica;
 use crate::replica::replicas::Replicas;
-use crate::{Config, GroupId, Job, NOT_FOUNDED, Output, Seeker, SpaceId, Span, Status, Whim};
+use crate::{
+    Config, GroupId, InjectedStep, Job, NOT_FOUNDED, Output, Seeker, SpaceId, Span, Status,
+};
 
 /// A node gives up leaving when one of its groups has been unable to let it for this long.
 const LEAVING_PATIENCE: Duration = Duration::from_secs(20);
@@ -82,7 +84,7 @@ impl Atomic {
             config,
             now: now.time,
             wall_ms,
-            room: DiskState::Plenty,
+            disk_state: DiskState::Plenty,
             is_leaving: false,
         };
         let (replicas, mut directory) =
@@ -129,7 +131,7 @@ impl Atomic {
             return Ok(());
         }
         self.has_news = false;
-        self.measure_room(disk);
+        self.note_disk_state(disk);
         let Atomic { env, random, out, replicas, .. } = self;
         self.founding.tick(env, random, out, disk, &mut self.identity);
         self.catch_up.tick(env, out, disk, replicas);
@@ -142,8 +144,11 @@ impl Atomic {
         self.flush_replicas(disk, around)?;
         self.take_own_messages(disk)?;
         self.send_messages(disk);
-        for key in self.out.cold_rows.drain(..) {
-            if !disk.is_at_hand(&key) && self.prefetching.insert(key.clone()) {
+        for key in std::mem::take(&mut self.out.cold_rows) {
+            // The driver's other threads may have brought it to hand since its job was parked.
+            if disk.is_at_hand(&key) {
+                self.row_came(disk, &key)?;
+            } else if self.prefetching.insert(key.clone()) {
                 disk.prefetch(key);
             }
         }
@@ -207,8 +212,8 @@ impl Atomic {
         self.coordinator.check(env, out, position);
     }
 
-    fn measure_room(&mut self, disk: &Disk) {
-        self.env.room = if disk.failure().or(disk.stall()).is_some() {
+    fn note_disk_state(&mut self, disk: &Disk) {
+        self.env.disk_state = if disk.failure().or(disk.stall()).is_some() {
             DiskState::Broken
         } else if disk.is_overloaded() {
             DiskState::Later
@@ -271,12 +276,22 @@ impl Atomic {
     }
 
     /// Has the group of this position take a step that the ring does not call for.
-    pub fn indulge(&mut self, position: u64, whim: Whim) {
+    pub fn inject(&mut self, position: u64, injected: InjectedStep) {
         let id = self.replicas.newest_at(position).map(Replica::id);
-        match (id.and_then(|id| self.replicas.touch(id)), whim) {
-            (Some(Replica { leader: Some(leader), .. }), Whim::Split | Whim::Move) => leader
-                .indulge(&self.env, &mut self.random, &mut self.out, &mut self.directory, whim),
-            (Some(Replica { leader: None, raft, state, .. }), Whim::Stand) if !state.is_tainted => {
+        match (id.and_then(|id| self.replicas.touch(id)), injected) {
+            (
+                Some(Replica { leader: Some(leader), .. }),
+                InjectedStep::Split | InjectedStep::Move,
+            ) => leader.inject(
+                &self.env,
+                &mut self.random,
+                &mut self.out,
+                &mut self.directory,
+                injected,
+            ),
+            (Some(Replica { leader: None, raft, state, .. }), InjectedStep::Stand)
+                if !state.is_tainted =>
+            {
                 raft.stand(&self.env)
             }
             _ => {}
@@ -338,7 +353,7 @@ impl Atomic {
         };
         self.replicas
             .iter()
-            .all(|it| has_stopped(it) && it.raft.log.last_mark().revision <= FIRST_REVISION)
+            .all(|it| has_stopped(it) && it.raft.log.last_state().revision <= FIRST_REVISION)
     }
 
     /// Why not, if it has tried for a long time.

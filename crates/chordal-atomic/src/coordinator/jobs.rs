@@ -1,6 +1,7 @@
 //! The jobs that a coordinator has taken, and the requests that they are parts of.
 
 use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
 
 use chordal_ring::{Rng, Time};
 use chordal_store::client::{FailureKind, RequestId};
@@ -23,11 +24,24 @@ pub(super) struct Open {
     request: RequestId,
     place: usize,
     pub deadline: Time,
+    /// When a job that blocks has waited for long enough, from its first turn on.
+    pub blocks_until: Option<Time>,
     /// When to look at it again.
     pub due: Time,
     pub times_due: u32,
     pub is_queued: bool,
     pub was_sent: bool,
+}
+
+impl Open {
+    /// A job that is sent again blocks only for what is left of its wait.
+    pub fn shorten_wait(&mut self, now: Time) {
+        if self.job.wait_ms > 0 {
+            let wait = Duration::from_millis(self.job.wait_ms.into());
+            let left = *self.blocks_until.get_or_insert(now + wait) - now;
+            self.job.wait_ms = (left.as_millis() as u32).max(1);
+        }
+    }
 }
 
 struct Gathering {
@@ -67,6 +81,7 @@ impl Jobs {
                 request,
                 place,
                 deadline,
+                blocks_until: None,
                 due: deadline,
                 times_due: 0,
                 is_queued: true,

@@ -72,6 +72,7 @@ impl Coordinator {
                 if job.is_write
                     && let Some((_, route)) = self.routes.at(job.position)
                 {
+                    route.drop_ended_writes(&self.jobs);
                     route.writes.push_back(number);
                 }
                 self.queue.push(number);
@@ -141,6 +142,7 @@ impl Coordinator {
         let (_, route) = self.routes.at(position)?;
         let has_session = !is_write || Self::ready_session(env, out, &mut self.jobs, route);
         let open = self.jobs.get_mut(number)?;
+        open.shorten_wait(env.now);
         let pause = backoff(timing.retry, open.times_due, 3);
         let can_go = has_session && route.leader.is_some();
         let wait = Duration::from_millis(if can_go { open.job.wait_ms.into() } else { 0 });
@@ -201,10 +203,10 @@ impl Coordinator {
             return;
         };
         let jobs = std::mem::take(&mut route.outgoing).into();
+        route.drop_ended_writes(&self.jobs);
         let (Some(Group { id: group, .. }), Some(leader)) = (&route.group, route.leader) else {
             return;
         };
-        while route.writes.pop_front_if(|it| self.jobs.get(*it).is_none()).is_some() {}
         let session = if let Session::Open { id, .. } = route.session { id } else { 0 };
         let lowest_open = route.writes.front().copied().unwrap_or_default();
         let request = Request {

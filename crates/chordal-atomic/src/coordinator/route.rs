@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use chordal_ring::Time;
 
+use super::jobs::Jobs;
 use crate::model::answer::Number;
 use crate::model::entry::Term;
 use crate::model::sessions::SessionId;
@@ -58,6 +59,10 @@ pub(super) struct Search {
 }
 
 impl Route {
+    pub fn drop_ended_writes(&mut self, jobs: &Jobs) {
+        while self.writes.pop_front_if(|it| jobs.get(*it).is_none()).is_some() {}
+    }
+
     /// Returns when it will next ask.
     pub fn seek(&mut self, env: &Env, position: Position, until: Time) -> Time {
         let search =

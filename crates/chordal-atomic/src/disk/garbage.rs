@@ -84,7 +84,7 @@ impl Garbage {
         let Some(mut first) = self.notes.first_entry().filter(|_| self.due <= env.now) else {
             return Ok(());
         };
-        if (disk.is_busy() || env.room == DiskState::Broken) && !self.scan.is_waiting() {
+        if (disk.is_busy() || env.disk_state == DiskState::Broken) && !self.scan.is_waiting() {
             self.due = env.now + env.timing().beat;
             return Ok(());
         }

@@ -39,7 +39,7 @@ pub(crate) fn head(serial: Serial) -> Vec<u8> {
     [HEADS.0, &serial.to_be_bytes()].concat()
 }
 
-pub(crate) fn ballot(serial: Serial) -> Name {
+pub(crate) fn hard_state(serial: Serial) -> Name {
     of_replica(serial, b'b', &[])
 }
 

@@ -24,7 +24,7 @@ pub(super) struct Draft {
     effect_bytes: usize,
     receipt_bytes: usize,
     is_wanted: bool,
-    pub mark: GroupState,
+    pub group_state: GroupState,
     pub rows: PendingRows,
     pub sessions: Sessions,
     /// A reading of the group's clock, and a time by which it had been taken.
@@ -37,7 +37,7 @@ pub(super) struct Draft {
 impl Draft {
     /// A new leader's first, after the entries that it has not applied. `sessions` are without those.
     pub fn new(seed: u64, raft: &Raft, applied: Index, mut sessions: Sessions) -> Draft {
-        let (index, last) = (raft.log.last_index() + 1, raft.log.last_mark());
+        let (index, last) = (raft.log.last_index() + 1, raft.log.last_state());
         let (mut rows, mut is_sealed) = (PendingRows::new(seed, (index, last.revision)), false);
         for (index, entry) in raft.log.after(applied) {
             for (name, value) in unpack_rows(&entry.effects) {
@@ -54,7 +54,7 @@ impl Draft {
             effect_bytes: 0,
             receipt_bytes: 0,
             is_wanted: true,
-            mark: GroupState { term: raft.term(), ..last },
+            group_state: GroupState { term: raft.term(), ..last },
             rows,
             sessions,
             clock: (last.clock_ms, raft.log.grown_at),
@@ -85,12 +85,12 @@ impl Draft {
     }
 
     pub fn next_revision(&self) -> Revision {
-        self.mark.revision + 1
+        self.group_state.revision + 1
     }
 
     pub fn skip_revisions(&mut self, through: Revision) {
-        if through > self.mark.revision {
-            (self.mark.revision, self.is_wanted) = (through, true);
+        if through > self.group_state.revision {
+            (self.group_state.revision, self.is_wanted) = (through, true);
         }
     }
 
@@ -99,13 +99,14 @@ impl Draft {
         let revision = self.next_revision();
         for (name, value) in rows {
             let is_page = row::key_in(&name).database == PAGES;
-            self.mark.has_pages |= is_page;
+            self.group_state.has_pages |= is_page;
             match value.as_ref().map(row::deadline_of) {
                 None if is_page => {}
                 None => self.rows.note_delete(self.index, revision, &name),
                 Some(None) => {}
                 Some(Some(deadline_ms)) => {
-                    self.mark.last_deadline_ms = self.mark.last_deadline_ms.max(deadline_ms);
+                    self.group_state.last_deadline_ms =
+                        self.group_state.last_deadline_ms.max(deadline_ms);
                     self.first_deadline_ms = self.first_deadline_ms.min(deadline_ms);
                 }
             }
@@ -119,7 +120,7 @@ impl Draft {
                 }
                 None => self.effects.push((name, value)),
             }
-            (self.mark.revision, self.is_wanted) = (revision, true);
+            (self.group_state.revision, self.is_wanted) = (revision, true);
         }
     }
 
@@ -134,7 +135,7 @@ impl Draft {
         let id = self.next_revision();
         self.sessions.open(id, self.clock_ms(env));
         self.entry.opened.push(id);
-        (self.mark.revision, self.is_wanted) = (id, true);
+        (self.group_state.revision, self.is_wanted) = (id, true);
         id
     }
 
@@ -143,8 +144,8 @@ impl Draft {
         let (clock_ms, timing) = (self.clock_ms(env), env.timing());
         let since_ms = clock_ms.saturating_sub(timing.session.as_millis() as u64);
         self.entry.closed.extend(self.sessions.close_unused(since_ms));
-        let is_clock_due = self.mark.clock_ms < self.mark.last_deadline_ms
-            && clock_ms >= self.mark.clock_ms + timing.announce.as_millis() as u64;
+        let is_clock_due = self.group_state.clock_ms < self.group_state.last_deadline_ms
+            && clock_ms >= self.group_state.clock_ms + timing.announce.as_millis() as u64;
         self.is_wanted |= is_clock_due || !self.entry.closed.is_empty();
     }
 
@@ -156,7 +157,7 @@ impl Draft {
     /// Puts it in the log, unless it is empty, and begins the next.
     pub fn propose(&mut self, env: &Env, raft: &mut Raft) {
         if std::mem::take(&mut self.is_wanted) {
-            self.mark.clock_ms = self.clock_ms(env);
+            self.group_state.clock_ms = self.clock_ms(env);
             let mut effects = Vec::with_capacity(std::mem::take(&mut self.effect_bytes));
             for (name, value) in self.effects.drain(..) {
                 pack_row(&mut effects, &name, value.as_deref());
@@ -164,7 +165,7 @@ impl Draft {
             let effects = effects.into();
             raft.propose(
                 env,
-                Entry { mark: self.mark, effects, ..std::mem::take(&mut self.entry) },
+                Entry { group_state: self.group_state, effects, ..std::mem::take(&mut self.entry) },
             );
             self.effects.shrink_to(1024);
             (self.index, self.receipt_bytes) = (self.index + 1, 0);

@@ -222,7 +222,7 @@ impl View for Evaluation<'_> {
     }
 
     fn may_have_pages(&self) -> bool {
-        self.draft.mark.has_pages || self.effects.adds_pages
+        self.draft.group_state.has_pages || self.effects.adds_pages
     }
 
     fn seed(&self) -> u64 {

@@ -82,7 +82,7 @@ impl Lister {
                     self.stop_at(position, cursor);
                     break;
                 }
-                work += value.as_ref().map_or(DELETED_WORK, |it| ROW_WORK + it.len());
+                work += value.as_ref().map_or(DELETED_WORK, |it| ROW_WORK + name.len() + it.len());
                 rows.extend(value.map(|it| (name, it)));
             }
         }

@@ -17,7 +17,7 @@ use chordal_ring::{Neighbourhood, Rng, Time};
 use chordal_store::{Disk, Fallible};
 
 use self::draft::Draft;
-use self::mover::{Mover, Step, Whim};
+use self::mover::{InjectedStep, Mover, Step};
 use self::service::Service;
 use self::sweep::Sweep;
 use self::window::Window;
@@ -67,7 +67,7 @@ impl Leader {
     }
 
     pub fn term(&self) -> Term {
-        self.service.draft.mark.term
+        self.service.draft.group_state.term
     }
 
     pub fn is_open(&self, raft: &Raft) -> bool {
@@ -118,13 +118,13 @@ impl Leader {
         self.review_at = env.now;
     }
 
-    pub fn indulge(
+    pub fn inject(
         &mut self,
         env: &Env,
         random: &mut Rng,
         out: &mut Outbox,
         directory: &mut Directory,
-        whim: Whim,
+        injected: InjectedStep,
     ) {
         let nodes = self
             .window
@@ -132,7 +132,7 @@ impl Leader {
             .chunks(1)
             .filter_map(|it| directory.choose(env, out, it, false))
             .flatten();
-        self.mover.indulge(env, random, whim, nodes.collect());
+        self.mover.inject(env, random, injected, nodes.collect());
         self.reconsider(env);
     }
 
@@ -221,7 +221,7 @@ impl Leader {
     }
 
     fn may_sweep(&self, env: &Env, raft: &Raft) -> bool {
-        self.is_open(raft) && env.room.takes_writes() && raft.is_established()
+        self.is_open(raft) && env.disk_state.takes_writes() && raft.is_established()
     }
 
     fn announce(&mut self, env: &Env, out: &mut Outbox, raft: &Raft) {

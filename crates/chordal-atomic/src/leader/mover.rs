@@ -25,7 +25,7 @@ const SPLIT_SLACK: f64 = 1.02;
 
 /// A step that the ring does not call for. The simulator asks for them, so that seals are common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Whim {
+pub enum InjectedStep {
     /// Halve the span.
     Split,
     /// Swap a voter for another node of the window.
@@ -41,8 +41,8 @@ pub(super) struct Mover {
     /// A learner that has this entry has caught up.
     recent_commit: Index,
     may_hand_over_at: Time,
-    /// A split on a whim, or the voters that are wanted on one.
-    whim: Option<(Time, Option<Vec<VoterId>>)>,
+    /// An injected split, or the voters that an injected move wants.
+    injected: Option<(Time, Option<Vec<VoterId>>)>,
 }
 
 pub(super) enum Step {
@@ -60,15 +60,23 @@ impl Mover {
             wanted_since: env.now,
             recent_commit: Index::MAX,
             may_hand_over_at: env.now + env.timing().settle,
-            whim: None,
+            injected: None,
         }
     }
 
-    pub fn indulge(&mut self, env: &Env, random: &mut Rng, whim: Whim, mut nodes: Vec<VoterId>) {
+    pub fn inject(
+        &mut self,
+        env: &Env,
+        random: &mut Rng,
+        injected: InjectedStep,
+        mut nodes: Vec<VoterId>,
+    ) {
         random.shuffle(&mut nodes);
         nodes.truncate(env.config.voters);
-        self.whim =
-            Some((env.now + env.timing().replace_after, (whim == Whim::Move).then_some(nodes)));
+        self.injected = Some((
+            env.now + env.timing().replace_after,
+            (injected == InjectedStep::Move).then_some(nodes),
+        ));
     }
 
     pub fn step(
@@ -79,8 +87,8 @@ impl Mover {
         raft: &mut Raft,
         mut wanted: Vec<VoterId>,
     ) -> Step {
-        self.whim.take_if(|(until, _)| *until <= env.now);
-        if let Some((_, Some(others))) = &self.whim {
+        self.injected.take_if(|(until, _)| *until <= env.now);
+        if let Some((_, Some(others))) = &self.injected {
             wanted.clone_from(others);
         }
         if std::mem::replace(&mut self.wanted, wanted) != self.wanted {
@@ -91,11 +99,14 @@ impl Mover {
         let Some(followers) = raft.followers_mut() else { return Step::Wait };
         let plan = Plan { env, directory, group: &group, followers, wanted: &self.wanted };
         let (stood_for, newcomer) = (env.now - self.wanted_since, plan.newcomer());
-        let patience = if self.whim.is_some() { Duration::ZERO } else { plan.patience() };
+        let patience = if self.injected.is_some() { Duration::ZERO } else { plan.patience() };
         let is_too_long =
             around.is_some_and(|it| group.id.span.share() > SPLIT_SLACK * mean_gap(it) / 2.0);
-        let halves =
-            group.id.span.halves().filter(|_| is_too_long || matches!(self.whim, Some((_, None))));
+        let halves = group
+            .id
+            .span
+            .halves()
+            .filter(|_| is_too_long || matches!(self.injected, Some((_, None))));
         let is_urgent = patience.is_zero() || followers.learner().is_some();
         let learner = newcomer.filter(|_| stood_for >= patience && (is_urgent || halves.is_none()));
 
@@ -112,7 +123,7 @@ impl Mover {
             seal(&[group.id.span], voters)
         } else if let Some(halves) = halves {
             seal(&halves, group.voter_ids().collect())
-        } else if newcomer.is_some() || self.whim.is_some() {
+        } else if newcomer.is_some() || self.injected.is_some() {
             Step::Wait
         } else if plan.has_leaver() {
             Step::Stuck
@@ -124,7 +135,7 @@ impl Mover {
         match (step, heir) {
             (step @ Step::Seal(_), _) | (step, None) => step,
             (Step::Settled, Some(heir)) => self.hand_over(env, followers, heir, recent_commit),
-            (_, Some(heir)) if env.room.is_trouble() => {
+            (_, Some(heir)) if env.disk_state.is_trouble() => {
                 self.hand_over(env, followers, heir, recent_commit)
             }
             (step, Some(_)) => step,
@@ -221,7 +232,7 @@ impl Plan<'_> {
 
     /// Who should lead, if that is another.
     fn heir(&self, index: Index) -> Option<VoterId> {
-        let (me, is_troubled) = (self.env.me, self.env.room.is_trouble());
+        let (me, is_troubled) = (self.env.me, self.env.disk_state.is_trouble());
         let mut voters = self.wanted.iter().copied().filter(|it| self.group.has(*it));
         let best = voters.find(|it| match *it == me {
             true => !is_troubled,

@@ -206,7 +206,7 @@ impl Service {
     ) -> Fallible {
         let mut answered = Answered::default();
         let uncommitted = raft.log.bytes_between(raft.commit(), raft.log.last_index());
-        let takes_writes = env.room.takes_writes() && uncommitted < MAX_UNCOMMITTED_BYTES;
+        let takes_writes = env.disk_state.takes_writes() && uncommitted < MAX_UNCOMMITTED_BYTES;
         for task in tasks {
             let recall = match task.job.is_write {
                 true => self.draft.sessions.recall(asker.session, task.number),

@@ -17,7 +17,7 @@ const DELETED: u32 = u32::MAX;
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct Entry {
     #[prost(message, required, tag = "1")]
-    pub(crate) mark: GroupState,
+    pub(crate) group_state: GroupState,
     /// [Packed](pack_row) rows. Applying them again does no harm.
     #[prost(bytes = "bytes", required, tag = "2")]
     pub(crate) effects: Bytes,
@@ -60,21 +60,21 @@ pub(crate) struct Checkpoint {
     #[prost(uint64, required, tag = "2")]
     pub index: Index,
     #[prost(message, required, tag = "3")]
-    pub mark: GroupState,
+    pub group_state: GroupState,
     #[prost(message, repeated, tag = "4")]
     pub sessions: Vec<Session>,
 }
 
 impl Entry {
     pub(crate) fn apply_to(&self, sessions: &mut Sessions) {
-        self.opened.iter().for_each(|id| sessions.open(*id, self.mark.clock_ms));
-        self.receipts.iter().for_each(|it| sessions.note(it, self.mark.clock_ms));
+        self.opened.iter().for_each(|id| sessions.open(*id, self.group_state.clock_ms));
+        self.receipts.iter().for_each(|it| sessions.note(it, self.group_state.clock_ms));
         self.closed.iter().for_each(|id| sessions.close(*id));
     }
 
     /// That of the leader that made it.
     pub fn term(&self) -> u64 {
-        self.mark.term
+        self.group_state.term
     }
 
     pub(crate) fn is_seal(&self) -> bool {
@@ -95,7 +95,7 @@ impl Entry {
     }
 
     pub(crate) fn is_valid(&self) -> bool {
-        self.mark.is_valid() && self.successors.iter().all(Group::is_valid)
+        self.group_state.is_valid() && self.successors.iter().all(Group::is_valid)
     }
 }
 

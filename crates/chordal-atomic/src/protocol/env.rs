@@ -14,7 +14,7 @@ pub(crate) struct Env {
     pub now: Time,
     /// It may be wrong, and decides nothing but what a client means by a time of day.
     pub wall_ms: u64,
-    pub room: DiskState,
+    pub disk_state: DiskState,
     pub is_leaving: bool,
 }
 

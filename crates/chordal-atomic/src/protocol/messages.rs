@@ -224,7 +224,7 @@ impl Kind {
             }
             Kind::Page(it) => {
                 let is_valid = |it: &Checkpoint| {
-                    it.group.is_valid() && it.mark.is_valid() && is_count(it.index)
+                    it.group.is_valid() && it.group_state.is_valid() && is_count(it.index)
                 };
                 is_count(it.term) && it.checkpoint.as_ref().is_none_or(is_valid)
             }

@@ -92,7 +92,7 @@ pub(crate) struct Appended {
     #[prost(uint64, required, tag = "3")]
     pub round: u64,
     #[prost(enumeration = "DiskState", required, tag = "4")]
-    pub room: i32,
+    pub disk_state: i32,
 }
 
 /// What a node's disk can take.

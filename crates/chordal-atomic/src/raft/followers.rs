@@ -31,6 +31,8 @@ pub(crate) struct Followers {
     is_idle: bool,
     /// To whom it is handing over, and until when it tries.
     heir: Option<(VoterId, Time)>,
+    /// The heir is told once a beat. Each refused dial brings on a turn, so telling it in each would never end.
+    has_told_heir: bool,
 }
 
 struct Progress {
@@ -47,11 +49,11 @@ struct Progress {
     probing_since: Option<u64>,
     missed_beats: u32,
     owes_beat: bool,
-    /// It has asked for the last of these entries, and waits to hear that the leader has synced them.
+    /// The last entry with answers to this follower's own requests. It waits to hear that the leader has synced that.
     awaits: Index,
     /// As far as it has been told so.
     told: Index,
-    room: DiskState,
+    disk_state: DiskState,
 }
 
 impl Followers {
@@ -66,6 +68,7 @@ impl Followers {
             busy_until: env.now,
             is_idle: true,
             heir: None,
+            has_told_heir: false,
         };
         followers.wake(env);
         followers
@@ -111,6 +114,7 @@ impl Followers {
     /// Has `heir` stand for election once it has the whole log. Nothing may be proposed meanwhile.
     pub fn hand_over(&mut self, env: &Env, heir: VoterId) {
         self.heir = Some((heir, env.now + env.timing().election()));
+        self.has_told_heir = false;
         self.wake(env);
     }
 
@@ -135,16 +139,21 @@ impl Followers {
     /// Whether it answers, has a sound disk, and has synced the entry with this index.
     pub fn is_fit(&self, voter: VoterId, index: Index) -> bool {
         let is_fit =
-            |it: &Progress| it.matched >= index && !it.is_silent() && !it.room.is_trouble();
+            |it: &Progress| it.matched >= index && !it.is_silent() && !it.disk_state.is_trouble();
         self.each.iter().any(|it| it.id == voter && is_fit(it))
     }
 
     /// False if more values could only be committed by a disk that is full.
     pub fn have_room(&self, env: &Env) -> bool {
-        let is_any_full =
-            self.each.iter().map(|it| it.room).chain([env.room]).any(|it| it == DiskState::Reserve);
-        let has_room = |it: &Progress| u64::from(!it.room.is_trouble() && !it.is_silent());
-        !is_any_full || self.reached_by_majority(u64::from(!env.room.is_trouble()), has_room) > 0
+        let is_any_full = self
+            .each
+            .iter()
+            .map(|it| it.disk_state)
+            .chain([env.disk_state])
+            .any(|it| it == DiskState::Reserve);
+        let has_room = |it: &Progress| u64::from(!it.disk_state.is_trouble() && !it.is_silent());
+        !is_any_full
+            || self.reached_by_majority(u64::from(!env.disk_state.is_trouble()), has_room) > 0
     }
 
     pub(super) fn matched_by_majority(&self, own: Index) -> Index {
@@ -169,6 +178,7 @@ impl Followers {
             return;
         }
         self.heir.take_if(|(_, until)| *until <= env.now);
+        self.has_told_heir = false;
         let is_done =
             |it: &Progress| it.is_silent() || (it.matched == last && it.missed_beats == 0);
         self.is_idle = self.busy_until <= env.now
@@ -191,7 +201,7 @@ impl Followers {
     pub(super) fn answered(&mut self, from: VoterId, answer: Appended, last: Index) {
         let Some(it) = self.each.iter_mut().find(|it| it.id == from) else { return };
         let (index, round) = (answer.index.min(last), answer.round.min(self.round));
-        (it.missed_beats, it.round, it.room) = (0, it.round.max(round), answer.room());
+        (it.missed_beats, it.round, it.disk_state) = (0, it.round.max(round), answer.disk_state());
         // What was sent before the last rewind is refused too, and says nothing new.
         let is_fresh = it.probing_since.is_none_or(|since| round > since);
         if answer.fits {
@@ -226,8 +236,8 @@ impl Followers {
                 it.next = log.base_index() + 1;
                 it.probing_since.get_or_insert(round - 1);
             }
-            let has_room =
-                it.room == DiskState::Plenty || (it.room == DiskState::Reserve && may_use_reserve);
+            let has_room = it.disk_state == DiskState::Plenty
+                || (it.disk_state == DiskState::Reserve && may_use_reserve);
             let takes_entries = has_room && it.probing_since.is_none() && !it.is_silent();
             loop {
                 let before = it.next - 1;
@@ -257,7 +267,8 @@ impl Followers {
                 calls.push((it.id, Call::Append(append)));
             }
             let is_heir = self.heir.is_some_and(|(heir, _)| heir == it.id);
-            if is_heir && it.matched.min(commit) == log.last_index() {
+            if is_heir && !self.has_told_heir && it.matched.min(commit) == log.last_index() {
+                self.has_told_heir = true;
                 calls.push((it.id, Call::TakeOver(())));
             }
         }
@@ -294,7 +305,7 @@ impl Progress {
             owes_beat: true,
             awaits: 0,
             told: 0,
-            room: DiskState::Plenty,
+            disk_state: DiskState::Plenty,
         }
     }
 

@@ -22,9 +22,9 @@ pub(crate) struct HardState {
 }
 
 pub(crate) struct Log {
-    ballot: HardState,
+    hard_state: HardState,
     /// The batch that makes it durable, if it is not yet.
-    ballot_batch: Option<u64>,
+    hard_state_batch: Option<u64>,
     /// The last entry that has been trimmed.
     base: (Index, GroupState),
     /// Each with the bytes of all up to its end, trimmed ones included.
@@ -41,12 +41,12 @@ pub(crate) struct Log {
 }
 
 impl Log {
-    /// One that goes on after the entry with this index and mark.
-    pub fn new(index: Index, mark: GroupState, now: Time) -> Log {
+    /// One that goes on after the entry with this index and state.
+    pub fn new(index: Index, group_state: GroupState, now: Time) -> Log {
         Log {
-            ballot: HardState { term: mark.term, vote: None },
-            ballot_batch: Some(UNWRITTEN),
-            base: (index, mark),
+            hard_state: HardState { term: group_state.term, vote: None },
+            hard_state_batch: Some(UNWRITTEN),
+            base: (index, group_state),
             entries: VecDeque::new(),
             trimmed_bytes: 0,
             grown_at: now,
@@ -57,33 +57,33 @@ impl Log {
         }
     }
 
-    /// That of a replica whose checkpoint is at this index and mark.
+    /// That of a replica whose checkpoint is at this index and state.
     pub fn open(
         disk: &Disk,
         serial: Serial,
         index: Index,
-        mark: GroupState,
+        group_state: GroupState,
         now: Time,
     ) -> Fallible<Log> {
-        let mut log = Log::new(index, mark, now);
+        let mut log = Log::new(index, group_state, now);
         let rows = disk.scan(&layout::entry(serial, 0), &layout::entry(serial, Index::MAX));
         for (count, row) in rows.enumerate() {
             let (at, entry): (Index, Entry) =
                 row.map(|(key, it)| (layout::last_number(&key), it))?;
             if count == 0 && at <= index {
-                (log.base, log.rows.start) = ((at, entry.mark), at);
+                (log.base, log.rows.start) = ((at, entry.group_state), at);
             } else if at == log.last_index() + 1 {
                 log.push(entry, now);
             }
         }
         // Only a disk that has lost rows has a gap.
         if log.last_index() < index {
-            log = Log::new(index, mark, now);
+            log = Log::new(index, group_state, now);
         }
         let last = log.last_index();
         (log.rows.end, log.written, log.synced) = (last + 1, last, last);
-        log.ballot = disk.get(&layout::ballot(serial))?.unwrap_or(log.ballot);
-        Ok(Log { ballot_batch: None, ..log })
+        log.hard_state = disk.get(&layout::hard_state(serial))?.unwrap_or(log.hard_state);
+        Ok(Log { hard_state_batch: None, ..log })
     }
 
     /// That of a successor, whose parent was sealed at `seal`. It keeps the parent's entries in memory,
@@ -91,22 +91,22 @@ impl Log {
     pub fn inherited(&self, seal: Index) -> Log {
         let entries = self.entries.iter().take((seal - self.base.0) as usize).cloned().collect();
         let (base, trimmed_bytes) = (self.base, self.trimmed_bytes);
-        let mark = self.mark_at(seal).unwrap_or_default();
-        Log { base, entries, trimmed_bytes, ..Log::new(seal, mark, self.grown_at) }
+        let group_state = self.state_at(seal).unwrap_or_default();
+        Log { base, entries, trimmed_bytes, ..Log::new(seal, group_state, self.grown_at) }
     }
 
-    pub fn ballot(&self) -> HardState {
-        self.ballot
+    pub fn hard_state(&self) -> HardState {
+        self.hard_state
     }
 
-    pub fn set_ballot(&mut self, ballot: HardState) {
-        if ballot != self.ballot {
-            (self.ballot, self.ballot_batch) = (ballot, Some(UNWRITTEN));
+    pub fn set_hard_state(&mut self, hard_state: HardState) {
+        if hard_state != self.hard_state {
+            (self.hard_state, self.hard_state_batch) = (hard_state, Some(UNWRITTEN));
         }
     }
 
-    pub fn is_ballot_synced(&self) -> bool {
-        self.ballot_batch.is_none()
+    pub fn is_vote_synced(&self) -> bool {
+        self.hard_state_batch.is_none()
     }
 
     pub fn base_index(&self) -> Index {
@@ -121,19 +121,19 @@ impl Log {
         self.synced
     }
 
-    pub fn last_mark(&self) -> GroupState {
-        self.entries.back().map_or(self.base.1, |(entry, _)| entry.mark)
+    pub fn last_state(&self) -> GroupState {
+        self.entries.back().map_or(self.base.1, |(entry, _)| entry.group_state)
     }
 
-    pub fn mark_at(&self, index: Index) -> Option<GroupState> {
+    pub fn state_at(&self, index: Index) -> Option<GroupState> {
         match index.checked_sub(self.base.0)? {
             0 => Some(self.base.1),
-            count => self.entries.get(count as usize - 1).map(|(entry, _)| entry.mark),
+            count => self.entries.get(count as usize - 1).map(|(entry, _)| entry.group_state),
         }
     }
 
     pub fn term_at(&self, index: Index) -> Option<Term> {
-        self.mark_at(index).map(|mark| mark.term)
+        self.state_at(index).map(|group_state| group_state.term)
     }
 
     /// The entries after `index`, as far as it has them.
@@ -179,7 +179,7 @@ impl Log {
         while self.base.0 < index.min(self.written)
             && let Some((entry, end)) = self.entries.pop_front()
         {
-            (self.base, self.trimmed_bytes) = ((self.base.0 + 1, entry.mark), end);
+            (self.base, self.trimmed_bytes) = ((self.base.0 + 1, entry.group_state), end);
         }
         while self.rows.start <= self.base.0
             && let Some(row) = self.rows.next()
@@ -190,7 +190,7 @@ impl Log {
 
     /// Writes what has changed.
     pub fn save(&mut self, disk: &mut Disk, serial: Serial) {
-        let is_new_ballot = self.ballot_batch == Some(UNWRITTEN);
+        let is_new_ballot = self.hard_state_batch == Some(UNWRITTEN);
         let last = self.last_index();
         if !is_new_ballot && (self.written, self.rows.end) == (last, last + 1) {
             return;
@@ -200,8 +200,8 @@ impl Log {
             disk.put_new(&layout::entry(serial, index), entry);
         }
         if is_new_ballot {
-            disk.put(&layout::ballot(serial), &self.ballot);
-            self.ballot_batch = Some(disk.last_batch());
+            disk.put(&layout::hard_state(serial), &self.hard_state);
+            self.hard_state_batch = Some(disk.last_batch());
         }
         disk.demand_sync();
         (self.written, self.rows.end) = (last, last + 1);
@@ -212,7 +212,7 @@ impl Log {
     pub fn follow(&mut self, disk: &Disk) {
         // After a sync that has failed, a later one proves nothing.
         let is_durable = |batch: u64| disk.has_synced(batch) && disk.failure().is_none();
-        self.ballot_batch.take_if(|batch| is_durable(*batch));
+        self.hard_state_batch.take_if(|batch| is_durable(*batch));
         while let Some((_, last)) = self.syncing.pop_front_if(|(batch, _)| is_durable(*batch)) {
             self.synced = last;
         }

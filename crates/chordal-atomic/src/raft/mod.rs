@@ -13,6 +13,7 @@
 //! leadership over, and reads that wait for a round of heartbeats. Ours is the idle group: its leader
 //! says that it will beat rarely, and anyone who has a doubt wakes it. And a leader tells how far it has
 //! synced, so that in a group of three a follower learns of a commit without a further round trip.
+//! There a read needs no heartbeats either, if a follower sends it with its term: the two are a majority.
 //!
 //! Left out: changing the voters, which a seal does instead, and snapshots, which `catch_up` makes.
 
@@ -149,7 +150,7 @@ impl Raft {
 
     pub fn tick(&mut self, env: &Env, random: &mut Rng) {
         // An election waits for this node's disk, so a timeout would only begin it anew.
-        let is_voting = self.terms_without_leader > 0 && !self.log.is_ballot_synced();
+        let is_voting = self.terms_without_leader > 0 && !self.log.is_vote_synced();
         let may_stand = self.may_stand(env) && !is_voting;
         match &mut self.role {
             Role::Leader(followers) => {
@@ -190,7 +191,7 @@ impl Raft {
     pub fn deadline(&self) -> Time {
         match &self.role {
             Role::Leader(followers) => followers.deadline(),
-            Role::Candidate(it) if it.is_pre_vote || self.log.is_ballot_synced() => {
+            Role::Candidate(it) if it.is_pre_vote || self.log.is_vote_synced() => {
                 self.timeout.min(it.ask_at)
             }
             _ => self.timeout,
@@ -205,8 +206,8 @@ impl Raft {
         }
     }
 
-    fn begin_term(&mut self, env: &Env, ballot: HardState) {
-        self.log.set_ballot(ballot);
+    fn begin_term(&mut self, env: &Env, hard_state: HardState) {
+        self.log.set_hard_state(hard_state);
         let patience = backoff(env.timing().election(), self.terms_without_leader, DOUBLINGS);
         self.terms_without_leader = self.terms_without_leader.saturating_add(1);
         self.time_out_after(env, patience);
@@ -256,14 +257,14 @@ impl Raft {
     }
 
     fn may_stand(&self, env: &Env) -> bool {
-        self.group.has(env.me) && env.room != DiskState::Broken
+        self.group.has(env.me) && env.disk_state != DiskState::Broken
     }
 
     fn ask_for_votes(&mut self, env: &Env, out: &mut Outbox) {
         let Role::Candidate(candidate) = &mut self.role else { return };
         let is_pre_vote = candidate.is_pre_vote;
         // A candidate that forgot its term could stand in it again, with votes for a log that it has lost.
-        if candidate.ask_at > env.now || !(is_pre_vote || self.log.is_ballot_synced()) {
+        if candidate.ask_at > env.now || !(is_pre_vote || self.log.is_vote_synced()) {
             return;
         }
         candidate.ask_at =
@@ -281,7 +282,7 @@ impl Raft {
 
     fn request_vote(&mut self, env: &Env, out: &mut Outbox, from: VoterId, request: RequestVote) {
         let is_up_to_date = (request.last_term, request.last_index) >= self.end_of_log();
-        let HardState { term, vote } = self.log.ballot();
+        let HardState { term, vote } = self.log.hard_state();
         if request.is_pre_vote {
             // A leader that asks has stepped down, or restarted.
             self.voter_is_gone(env, from);
@@ -292,7 +293,7 @@ impl Raft {
                 self.yield_to(env, from);
             }
         } else if is_up_to_date && vote.is_none_or(|it| it == from) && self.leader(env).is_none() {
-            self.log.set_ballot(HardState { term, vote: Some(from) });
+            self.log.set_hard_state(HardState { term, vote: Some(from) });
             self.role = Role::Follower(Follower { owes_vote: true, ..Follower::default() });
             if self.timeout == Time::NEVER {
                 self.time_out_after(env, env.timing().election());
@@ -332,7 +333,7 @@ impl Raft {
             self.time_out_after(env, env.timing().election());
             self.role = Role::Follower(Follower::default());
             self.stand(env);
-        } else if self.log.is_ballot_synced() {
+        } else if self.log.is_vote_synced() {
             self.role = Role::Leader(Followers::new(env, &self.group, self.log.last_index()));
             (self.terms_without_leader, self.has_yielded) = (0, false);
         }
@@ -360,7 +361,7 @@ impl Raft {
     }
 
     fn end_of_log(&self) -> (Term, Index) {
-        (self.log.last_mark().term, self.log.last_index())
+        (self.log.last_state().term, self.log.last_index())
     }
 }
 
@@ -409,7 +410,7 @@ impl Raft {
         };
         let fits = before <= self.commit || self.log.term_at(before) == Some(before_term);
         if fits {
-            entries.truncate(if env.room.takes_writes() { usize::MAX } else { 0 });
+            entries.truncate(if env.disk_state.takes_writes() { usize::MAX } else { 0 });
             follower.matched =
                 self.store(env, before, entries).max(follower.matched).max(self.commit);
             self.commit = append.commit.min(follower.matched).max(self.commit);
@@ -422,7 +423,7 @@ impl Raft {
             self.send(
                 out,
                 from,
-                Call::Appended(Appended { fits, index, round, room: env.room.into() }),
+                Call::Appended(Appended { fits, index, round, disk_state: env.disk_state.into() }),
             );
         }
         self.role = Role::Follower(Follower { leader: Some(from), is_idle, ..follower });
@@ -437,7 +438,7 @@ impl Raft {
     fn store(&mut self, env: &Env, before: Index, entries: Vec<Entry>) -> Index {
         let last = before + entries.len() as u64;
         for (index, entry) in (before + 1..).zip(entries) {
-            if index > self.commit && self.log.term_at(index) != Some(entry.mark.term) {
+            if index > self.commit && self.log.term_at(index) != Some(entry.group_state.term) {
                 self.log.truncate(index - 1);
                 self.log.push(entry.detached(), env.now);
             }
@@ -448,15 +449,20 @@ impl Raft {
     /// A vote and an entry are acknowledged only once they are synced.
     fn answer_leader(&mut self, env: &Env, out: &mut Outbox) {
         let Role::Follower(follower) = &mut self.role else { return };
-        let owes_vote = self.log.is_ballot_synced() && std::mem::take(&mut follower.owes_vote);
+        let owes_vote = self.log.is_vote_synced() && std::mem::take(&mut follower.owes_vote);
         let index = follower.matched.min(self.log.synced_index());
         let has_news = std::mem::replace(&mut follower.reported, index) < index;
         let owes_answer = std::mem::take(&mut follower.owes_answer) || has_news;
-        let appended = Appended { fits: true, index, round: follower.round, room: env.room.into() };
+        let appended = Appended {
+            fits: true,
+            index,
+            round: follower.round,
+            disk_state: env.disk_state.into(),
+        };
         if let Some(leader) = follower.leader.filter(|_| owes_answer) {
             self.send(out, leader, Call::Appended(appended));
         }
-        if let Some(candidate) = self.log.ballot().vote.filter(|_| owes_vote) {
+        if let Some(candidate) = self.log.hard_state().vote.filter(|_| owes_vote) {
             self.send(out, candidate, Call::Vote(Vote { is_pre_vote: false }));
         }
     }
@@ -482,7 +488,7 @@ impl Raft {
 /// Questions.
 impl Raft {
     pub fn term(&self) -> Term {
-        self.log.ballot().term
+        self.log.hard_state().term
     }
 
     pub fn commit(&self) -> Index {

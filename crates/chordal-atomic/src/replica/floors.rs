@@ -1,5 +1,5 @@
 //! For each span, the highest generation that this node has held or seen commit. A group that is below
-//! that everywhere is over, and a late message must not start it again with a blank ballot.
+//! that everywhere is over, and a late message must not start it again with no term or vote.
 
 use chordal_store::{Disk, Fallible};
 

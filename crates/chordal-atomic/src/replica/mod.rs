@@ -270,7 +270,7 @@ impl Replica {
     }
 
     pub fn status(&self, env: &Env) -> ReplicaStatus {
-        let last = self.raft.log.last_mark();
+        let last = self.raft.log.last_state();
         ReplicaStatus {
             group: self.raft.group.clone(),
             term: self.raft.term(),
@@ -300,13 +300,13 @@ impl Replica {
         )?;
         invariant(
             "no entry is of a later term than the replica's",
-            log.last_mark().term <= self.raft.term(),
+            log.last_state().term <= self.raft.term(),
         )
     }
 
     fn checkpoint(&self) -> Checkpoint {
         let State { applied: index, ref sessions, .. } = self.state;
-        let mark = self.raft.log.mark_at(index).unwrap_or_default();
-        Checkpoint { group: self.raft.group.clone(), index, mark, sessions: sessions.list() }
+        let group_state = self.raft.log.state_at(index).unwrap_or_default();
+        Checkpoint { group: self.raft.group.clone(), index, group_state, sessions: sessions.list() }
     }
 }

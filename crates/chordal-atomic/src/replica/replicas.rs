@@ -30,7 +30,7 @@ pub(crate) struct Replicas {
 }
 
 /// A copy that has come whole.
-pub(crate) struct Copy {
+pub(crate) struct Snapshot {
     pub checkpoint: Checkpoint,
     pub receipts: Vec<Receipts>,
     pub shelf: Shelf,
@@ -45,8 +45,8 @@ impl Replicas {
             disk.scan(layout::HEADS.0, layout::HEADS.1).collect::<Fallible<_>>()?;
         for (key, head) in heads.into_iter().filter(|(_, head)| head.checkpoint.group.is_valid()) {
             let state = State::open(disk, layout::last_number(&key), &head)?;
-            let Checkpoint { group, index, mark, .. } = head.checkpoint;
-            let log = Log::open(disk, state.serial, index, mark, env.now)?;
+            let Checkpoint { group, index, group_state, .. } = head.checkpoint;
+            let log = Log::open(disk, state.serial, index, group_state, env.now)?;
             let mut replica = Replica::new(Raft::new(env, random, group, log, index), state);
             if env.config.has_lost_writes {
                 replica.state.is_tainted = true;
@@ -203,22 +203,23 @@ impl Replicas {
         random: &mut Rng,
         out: &mut Outbox,
         disk: &mut Disk,
-        copy: Copy,
+        copy: Snapshot,
         term: Term,
     ) {
-        let Copy {
-            checkpoint: Checkpoint { group, index, mark, sessions },
+        let Snapshot {
+            checkpoint: Checkpoint { group, index, group_state, sessions },
             receipts,
             shelf,
             claim,
         } = copy;
-        let (mut log, may_start) = (Log::new(index, mark, env.now), self.may_start(group.id));
+        let (mut log, may_start) =
+            (Log::new(index, group_state, env.now), self.may_start(group.id));
         let is_needed = match self.touch(group.id).filter(|_| !may_start) {
-            // A voter keeps its ballot, and any entries that it may have acknowledged.
+            // A voter keeps its term and vote, and any entries that it may have acknowledged.
             Some(Replica { raft, .. }) => {
                 raft.observe_term(env, term);
-                log.set_ballot(raft.log.ballot());
-                !raft.confirm(index, mark.term) && raft.followers().is_none()
+                log.set_hard_state(raft.log.hard_state());
+                !raft.confirm(index, group_state.term) && raft.followers().is_none()
             }
             None => may_start,
         };
@@ -226,7 +227,7 @@ impl Replicas {
             return self.garbage.give_up(claim);
         }
         let mut raft = Raft::new(env, random, group, log, index);
-        raft.observe_term(env, term.max(mark.term));
+        raft.observe_term(env, term.max(group_state.term));
         let state = State::new(random.u64(..), shelf, index, Sessions::of(&sessions, receipts));
         self.garbage.keep(disk, claim);
         self.start(env, random, out, disk, Replica::new(raft, state));
@@ -242,11 +243,14 @@ impl Replicas {
         order: &Rescue,
     ) {
         let mut survivor = order.survivor.and_then(|id| self.all.remove(&id));
-        let mut mark = GroupState { revision: order.leap, ..GroupState::default() };
+        // Its group has found a majority since the order was given, and an empty one would replace its successor.
+        if order.survivor.is_some() && survivor.is_none() {
+            return;
+        }
+        let mut group_state = GroupState { revision: order.leap, ..GroupState::default() };
         if let Some(Replica { raft, state, .. }) = &mut survivor {
-            let entries = raft.log.after(state.applied).take_while(|(_, entry)| !entry.is_seal());
-            entries.for_each(|(_, entry)| state.apply(disk, entry));
-            mark = GroupState { revision: order.leap, term: 0, ..raft.log.last_mark() };
+            raft.log.after(state.applied).for_each(|(_, entry)| state.apply(disk, entry));
+            group_state = GroupState { revision: order.leap, term: 0, ..raft.log.last_state() };
         }
         let mut kept = Vec::new();
         for span in order.spans.iter().copied().filter(|span| span.is_valid()) {
@@ -259,8 +263,13 @@ impl Replicas {
                 if env.timing().traces {
                     out.trace(Trace::Began(group.clone()));
                 }
-                let raft =
-                    Raft::new(env, random, group, Log::new(order.leap, mark, env.now), order.leap);
+                let raft = Raft::new(
+                    env,
+                    random,
+                    group,
+                    Log::new(order.leap, group_state, env.now),
+                    order.leap,
+                );
                 let state = State::new(random.u64(..), shelf, order.leap, Sessions::default());
                 self.start(env, random, out, disk, Replica::new(raft, state));
                 kept.push(span);

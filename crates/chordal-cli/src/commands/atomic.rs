@@ -10,7 +10,7 @@ use clap::Subcommand;
 use serde_json::json;
 
 use crate::args::{Client, Key, Lifetime};
-use crate::output::{Output, Reported, count, print, printable};
+use crate::output::{Output, count, print, printable, verdict};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -95,13 +95,13 @@ async fn get(key: Key) -> Result<()> {
 async fn write(key: &Key, write: Write, if_revision: Option<u64>) -> Result<()> {
     let written = if_revision.into_iter().fold(write, Write::if_revision).await.map_err(explain)?;
     let (applied, revision) = (written.applied, written.revision);
-    match (key.client.json, applied, written.value) {
-        (true, ..) => print(Line(json::written(key.bytes(), applied, revision)))?,
-        (_, true, _) => print(format_args!("applied, at revision {revision}"))?,
+    let printed = match (key.client.json, applied, written.value) {
+        (true, ..) => print(Line(json::written(key.bytes(), applied, revision))),
+        (_, true, _) => print(format_args!("applied, at revision {revision}")),
         (_, false, Some(_)) => bail!("not applied: the key has a value, at revision {revision}"),
         (_, false, None) => bail!("not applied: the key is absent"),
-    }
-    if applied { Ok(()) } else { Err(Reported.into()) }
+    };
+    verdict(printed, applied)
 }
 
 async fn add(key: Key, amount: i64) -> Result<()> {

@@ -11,8 +11,8 @@ use crate::args::Export;
 use crate::output::{Output, count, progress};
 use chordal_server::text::json::{self, Line};
 
-/// Keys come in the order of their ids, so the top bits of an id tell how far the export has got.
-const PROGRESS_BITS: u32 = 16;
+/// Keys come in the order of their ids, so the top bits of an id tell how far an export has got.
+pub const PROGRESS_BITS: u32 = 16;
 const ROWS_PER_UPDATE: u64 = 256;
 
 pub async fn run(args: Export) -> Result<()> {

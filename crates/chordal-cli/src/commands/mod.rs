@@ -1,7 +1,7 @@
 //! The commands. Each parses, calls the library's public handle, and prints.
 
 mod activity;
-mod atomic;
+pub mod atomic;
 mod backup;
 mod bench;
 mod data;

@@ -138,3 +138,50 @@ fn http_has_the_revision_as_the_entity_tag() {
             .contains(r#""majority":true"#)
     );
 }
+
+#[test]
+fn http_lists_long_keys_and_tells_a_failed_condition_on_the_largest_value() {
+    let mut ring = Cluster::with_atomic_keys(1);
+    let [_, http] = ring.start_with_fronts(1);
+    let rows = String::from_iter((0..2200).map(|n| format!("{{a}}{n:04000},v\n")));
+    success(ring.attempt(
+        0,
+        &["import", "-", "--database=1"],
+        format!("key,value\n{rows}").as_bytes(),
+    ));
+    let send = |line, headers, body: &[u8]| crate::http::send(&http, line, headers, body).0;
+    assert_eq!(send("GET /v1/atomic?limit=10000", "", b""), 200);
+    assert_eq!(send("PUT /v1/atomic/k", "", &vec![b'x'; 8 << 20]), 200);
+    assert_eq!(send("PUT /v1/atomic/k", "If-Match: *\r\nIf-None-Match: *\r\n", b"y"), 412);
+}
+
+#[test]
+fn an_import_keeps_lifetimes_and_neither_drops_values_nor_leaves_half_a_key() {
+    let ring = Cluster::with_atomic_keys(1);
+    let import = |lines: &[&str]| {
+        ring.attempt(0, &["import", "-", "--database=2"], lines.join("\n").as_bytes())
+    };
+    let export = || ring.run(0, &["export", "--database=2"]);
+    assert_fails(import(&[r#"{"key":"k","value":["a","b"]}"#]), "a string has only one");
+    success(import(&[r#"[{"key":"k","value":"a"},{"key":"k","value":"b"}]"#]));
+    success(import(&[r#"{"db":0,"key":"k","ttl":1000,"type":"string","value":"x"}"#]));
+    assert!(export().contains("expires_at"));
+
+    let part = r#"{"type":"list","key":"k","items":["1"],"more":true}"#;
+    assert_fails(import(&[part]), "ends in the middle");
+    assert!(export().contains(r#""value":"x""#));
+    let output = import(&[part, part]);
+    assert!(String::from_utf8_lossy(&output.stderr).contains("not imported: k"));
+    assert_eq!(export(), "");
+}
+
+#[test]
+fn a_failed_condition_is_a_failure_though_nobody_reads_and_forget_takes_one_address() {
+    let ring = Cluster::with_atomic_keys(1);
+    ring.run(0, &["atomic", "put", "k", "1"]);
+    let (node, unread) = (ring.address(0), std::io::pipe().unwrap().1);
+    let mut put = chordal(&["atomic", "put", "k", "2", "--if-absent", "--json", "--node", &node]);
+    assert_eq!(put.stdout(unread).status().unwrap().code(), Some(1));
+    let forget = chordal(&["atomic", "forget", "--node", &format!("{node},{node}")]).output();
+    assert!(String::from_utf8_lossy(&forget.unwrap().stderr).contains("name the space"));
+}

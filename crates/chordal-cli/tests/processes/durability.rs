@@ -109,3 +109,14 @@ fn keys_whose_holders_are_all_gone_fail_until_the_loss_is_accepted() {
     assert!(ring.run(survivor, &["accept-loss"]).starts_with("reopened the ids after"));
     assert_eq!(ring.run(survivor, &["get", "k"]), "");
 }
+
+#[test]
+fn a_node_that_defers_its_syncs_has_synced_what_a_leaver_erases() {
+    let mut ring = Cluster::settled_with(2, &["--copies=1", "--sync=60s"]);
+    let synced = |ring: &Cluster| std::fs::read(ring.path(0).join("SYNCED")).unwrap();
+    ring.import(0, &rows(20));
+    let before = synced(&ring);
+    ring.run(1, &["leave"]);
+    ring.kill(0);
+    assert_ne!(synced(&ring), before);
+}

@@ -135,6 +135,16 @@ fn clients_that_never_read_share_one_bound() {
 }
 
 #[test]
+fn an_answer_that_could_never_fit_is_refused_for_good() {
+    let mut ring = Cluster::empty();
+    let [_, http] = ring.start_with_fronts(0);
+    // In JSON each of these bytes takes six.
+    (1..8).for_each(|byte| _ = send(&http, "POST /v1/keys/k", "", &vec![byte; 8 << 20]));
+    let (status, body) = send(&http, "GET /v1/keys/k", "", b"");
+    assert!(status == 400 && body.contains("?limit="), "{status}");
+}
+
+#[test]
 fn a_page_on_another_site_can_neither_read_nor_write() {
     let mut ring = Cluster::empty();
     let [_, address] = ring.start_with_fronts(0);

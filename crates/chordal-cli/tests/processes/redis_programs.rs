@@ -206,3 +206,58 @@ fn the_manual_lists_the_commands_that_there_are() {
         assert!(manual.contains(&row), "docs/redis.md lacks the row\n{row}");
     }
 }
+
+#[test]
+fn a_node_takes_many_scripts_and_refuses_a_misspelt_flag() {
+    let ring = Fronted::settled(1);
+    let (mut redis, mut scripts) = (ring.redis(0, 2), redis::pipe());
+    for number in 0..8200 {
+        scripts.cmd("EVAL").arg(format!("return {number}")).arg(0);
+    }
+    assert_eq!(scripts.query::<Vec<u32>>(&mut redis).unwrap(), Vec::from_iter(0..8200));
+    let mut with = |flags: &str| {
+        let script = format!("#!lua flags={flags}\nreturn redis.call('INCR', 'k')");
+        try_send::<u8>(&mut redis, &["EVAL", &script, "0"])
+    };
+    assert!(with("nowrites").unwrap_err().contains("Unexpected flag"));
+    assert!(with("allow-oom,no-writes").unwrap_err().contains("read-only"));
+    assert_eq!(with("allow-oom"), Ok(1));
+}
+
+#[test]
+fn absent_keys_cost_a_difference_nothing_and_a_block_shares_its_steps_of_matching() {
+    let ring = Fronted::settled(1);
+    let mut redis = ring.redis(0, 2);
+    redis::cmd("SADD").arg("s").arg(Vec::from_iter(0..10_000)).exec(&mut redis).unwrap();
+    let mut difference = redis::cmd("SDIFFSTORE");
+    difference.arg("d").arg("s").arg(Vec::from_iter(0..4000));
+    assert_eq!(difference.query::<u32>(&mut redis).unwrap(), 10_000);
+
+    send::<()>(&mut redis, &format!("HSET h {} 1", "a".repeat(4000)));
+    send::<()>(&mut redis, "MULTI");
+    (0..200).for_each(|_| send(&mut redis, &format!("HSCAN h 0 MATCH *{}b", "a".repeat(250))));
+    let refusal = try_send::<()>(&mut redis, &["EXEC"]).unwrap_err();
+    assert!(refusal.contains("over the limits"), "{refusal}");
+}
+
+#[test]
+fn the_key_that_a_sort_stores_in_is_checked_whatever_its_other_options_say() {
+    let ring = Fronted::settled(1);
+    let mut redis = ring.redis(0, 1);
+    send::<()>(&mut redis, "RPUSH ASC 1");
+    let sort = ["SORT", "ASC", "STORE", "other", "BY", "store", "ASC"];
+    assert!(try_send::<u8>(&mut redis, &sort).unwrap_err().contains("{tag}"));
+}
+
+#[test]
+fn no_channel_that_can_be_published_to_cuts_off_the_subscriber_of_a_class() {
+    let ring = Fronted::settled(1);
+    let (mut subscriber, mut publisher) = (ring.redis(0, 0), ring.redis(0, 0));
+    let mut subscriber = subscriber.as_pubsub();
+    subscriber.psubscribe("*[abcdefghijklmnopqrstuvwxyz0123456789]:done").unwrap();
+    let mut publish = |channel: &str| try_send::<u8>(&mut publisher, &["PUBLISH", channel, "m"]);
+    assert_eq!(publish(&"_".repeat(4096)), Ok(0));
+    assert!(publish(&"_".repeat(4097)).unwrap_err().contains("over the limit"));
+    assert_eq!(publish("job7:done"), Ok(1));
+    assert_eq!(subscriber.get_message().unwrap().get_channel_name(), "job7:done");
+}

@@ -122,3 +122,17 @@ fn a_sweep_gives_intervals_a_row_for_each_lookup_and_only_the_plots_that_suit_it
     assert_fails(sim("churn --sessions pareto:1,1h").output().unwrap(), "no mean");
     assert_fails(sim("churn --sessions normal:1h").output().unwrap(), "nor a file");
 }
+
+#[test]
+fn a_point_with_no_answer_has_no_mean_and_all_its_columns() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut fail = sim(
+        "fail --nodes 60 --fraction 0,0.8,0.9,0.95 --seeds 0..2 --lookups 1 --successors 1 --routing classic --json --out",
+    );
+    let points = objects(fail.arg(directory.path()));
+    let silent = points.iter().find(|it| it["answered"] == 0).unwrap();
+    assert!(silent["mean_latency_ms"].is_null() && silent["mean_entries"].is_number());
+    let table = fs::read_to_string(directory.path().join("results.csv")).unwrap();
+    let widths = Vec::from_iter(table.lines().map(|it| it.split(',').count()));
+    assert_eq!(widths, [widths[0]; 5]);
+}

@@ -61,6 +61,13 @@ commands! {
 }
 
 pub(super) fn sintercard(database: &mut Database, args: Args) -> Answer {
+    let (keys, limit) = parse_sintercard(args)?;
+    let query = Query::new(database, Operation::Intersection, keys, Kind::Set)?;
+    Ok(count(Query { limit, ..query }.run(database).len()))
+}
+
+/// Its keys, and its limit or 0.
+pub fn parse_sintercard<'a>(args: Args<'a>) -> Answer<(Args<'a>, u64)> {
     let keys = at_least(1, args[0], "numkeys should be greater than 0")?;
     let too_many = || error("Number of keys can't be greater than number of args");
     let (keys, mut options) = args[1..].split_at_checked(keys as usize).ok_or_else(too_many)?;
@@ -69,8 +76,7 @@ pub(super) fn sintercard(database: &mut Database, args: Args) -> Answer {
         limit =
             if is(word, "limit") { limit_of(next(&mut options)?) } else { Err(syntax_error()) }?;
     }
-    let query = Query::new(database, Operation::Intersection, keys, Kind::Set)?;
-    Ok(count(Query { limit, ..query }.run(database).len()))
+    Ok((keys, limit))
 }
 
 fn of_sets(database: &mut Database, args: Args, operation: Operation, output: Output) -> Answer {
@@ -160,8 +166,15 @@ impl<'a> Query<'a> {
             return self.union(database);
         }
         let Some((first, others)) = self.inputs.split_first() else { return Vec::new() };
+        let takes_part =
+            |it: &&(Collection, f64)| self.operation != Operation::Difference || !it.0.is_empty();
+        let others = Vec::from_iter(others.iter().filter(takes_part));
         let kept = weighted(database, first).into_iter().filter_map(|(member, mut score)| {
-            for (other, weight) in others {
+            for (other, weight) in &others {
+                // Past the limit of work nothing is found, and a difference would go on.
+                if !database.pager.spend(0) {
+                    return None;
+                }
                 match (other.get(database, &member), self.operation) {
                     (None, Operation::Difference) => {}
                     (Some(entry), Operation::Intersection) => {

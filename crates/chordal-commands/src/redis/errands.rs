@@ -7,7 +7,7 @@ use super::reply::{Answer, OK, Reply, count, error, integer};
 use super::{listings, scripts};
 use crate::Kind;
 
-/// It leaves as many to be given out.
+/// Revisions may be skipped up to here, which leaves as many again for writes.
 const MAX_SKIPPED: u64 = 1 << 61;
 
 /// The key's revision, even if it is absent.

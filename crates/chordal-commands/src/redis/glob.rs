@@ -1,10 +1,12 @@
 //! Redis's patterns: `*`, `?`, `[a-c]`, `[^a]` and `\`.
 
+use super::database::Database;
 use super::reply::{Reply, error};
 
 /// Matching holds up the node, so a command gets this many steps, and this many for each byte that it tests.
 const FIRST_STEPS: usize = 1 << 20;
 const STEPS_PER_BYTE: usize = 16;
+const CLASS_BYTES_PER_STEP: usize = 4;
 
 /// A pattern, with the steps that it has left.
 pub struct Glob<'a> {
@@ -32,16 +34,36 @@ impl Glob<'_> {
         Glob { pattern, steps_left: FIRST_STEPS >> 8 }
     }
 
-    /// Whether `text` matches. After a mismatch it goes back to the last star only.
-    pub fn matches(&mut self, mut text: &[u8]) -> Result<bool, TooCostly> {
-        self.steps_left = self.steps_left.min(FIRST_STEPS) + STEPS_PER_BYTE * (text.len() + 1);
+    /// Whether `text` matches.
+    pub fn matches(&mut self, text: &[u8]) -> Result<bool, TooCostly> {
+        self.steps_left = self.allowance_for(text);
+        self.run(text)
+    }
+
+    /// The same, with its steps counted as a program's work, since a program may have many commands.
+    pub(super) fn matches_in(
+        &mut self,
+        database: &mut Database,
+        text: &[u8],
+    ) -> Result<bool, TooCostly> {
+        let allowed = self.allowance_for(text);
+        self.steps_left = if database.pager.spend(0) { allowed } else { 0 };
+        let is_match = self.run(text);
+        database.pager.spend(allowed - self.steps_left);
+        is_match
+    }
+
+    fn allowance_for(&self, text: &[u8]) -> usize {
+        self.steps_left.min(FIRST_STEPS) + STEPS_PER_BYTE * (text.len() + 1)
+    }
+
+    /// After a mismatch it goes back to the last star only.
+    fn run(&mut self, mut text: &[u8]) -> Result<bool, TooCostly> {
         let (mut pattern, mut last_star) = (self.pattern, None::<(&[u8], &[u8])>);
         loop {
             let (is_match, after) = match_one(pattern, text.first().copied().unwrap_or(0));
-            self.steps_left = self
-                .steps_left
-                .checked_sub((pattern.len() - after.len()).max(1))
-                .ok_or(TooCostly)?;
+            let steps = (pattern.len() - after.len()).div_ceil(CLASS_BYTES_PER_STEP).max(1);
+            self.steps_left = self.steps_left.checked_sub(steps).ok_or(TooCostly)?;
             (pattern, text) = match (pattern, text, last_star) {
                 ([b'*'], ..) | ([], [], _) => return Ok(true),
                 ([b'*', rest @ ..], ..) => *last_star.insert((rest, text)),

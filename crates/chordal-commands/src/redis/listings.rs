@@ -55,12 +55,13 @@ pub(super) fn scan(database: &mut Database, args: Args) -> Answer {
     let Listing { keys, next } = page(database, cursor, options.count as usize);
     let keys =
         keys.into_iter().filter(|(_, it)| options.kind.is_none_or(|kind| is(kind, it.kind.name())));
-    Ok(scanned(next, matching(keys.map(|(name, _)| name), options.pattern)?))
+    Ok(scanned(next, matching(database, keys.map(|(name, _)| name), options.pattern)?))
 }
 
 pub(super) fn keys(database: &mut Database, args: Args) -> Answer {
     database.require_one_tag("KEYS in a block or a script")?;
-    Ok(values(matching(all(database), args[0])?))
+    let names = all(database);
+    Ok(values(matching(database, names, args[0])?))
 }
 
 pub(super) fn randomkey(database: &mut Database, _: Args) -> Answer {
@@ -81,10 +82,17 @@ pub(super) fn dbsize(database: &mut Database, _: Args) -> Answer {
     Ok(count(database.tally().keys))
 }
 
-pub(super) fn flushdb(database: &mut Database, args: Args) -> Answer {
-    if args.len() > 1 || !args.iter().all(|it| is(it, "sync") || is(it, "async")) {
-        return Err(syntax_error());
+/// The one option of a flush, SYNC or ASYNC, changes nothing.
+pub fn check_flush(args: &[impl AsRef<[u8]>]) -> Answer<()> {
+    match args {
+        [] => Ok(()),
+        [mode] if is(mode.as_ref(), "sync") || is(mode.as_ref(), "async") => Ok(()),
+        _ => Err(syntax_error()),
     }
+}
+
+pub(super) fn flushdb(database: &mut Database, args: Args) -> Answer {
+    check_flush(args)?;
     database.require_one_tag("FLUSHDB in a block or a script")?;
     all(database).iter().for_each(|name| _ = database.remove(name));
     Ok(OK)
@@ -104,10 +112,14 @@ fn all(database: &mut Database) -> Vec<Bytes> {
     names
 }
 
-fn matching(names: impl IntoIterator<Item = Bytes>, pattern: &[u8]) -> Answer<Vec<Bytes>> {
+fn matching(
+    database: &mut Database,
+    names: impl IntoIterator<Item = Bytes>,
+    pattern: &[u8],
+) -> Answer<Vec<Bytes>> {
     let (mut glob, mut found) = (Glob::new(pattern), Vec::new());
     for name in names {
-        found.extend(glob.matches(&name)?.then_some(name));
+        found.extend(glob.matches_in(database, &name)?.then_some(name));
     }
     Ok(found)
 }

@@ -141,7 +141,7 @@ pub(super) fn scan(database: &mut Database, kind: Kind, args: Args, arrange: Arr
     };
     let (mut glob, mut found) = (Glob::new(options.pattern), Vec::new());
     for (member, value) in arrange(members) {
-        if glob.matches(&member)? {
+        if glob.matches_in(database, &member)? {
             found.extend([member].into_iter().chain(value));
         }
     }

@@ -28,10 +28,11 @@ mod spec;
 mod strings;
 mod table;
 
-pub use self::listings::{ScanOptions, cursor};
+pub use self::algebra::parse_sintercard;
+pub use self::listings::{ScanOptions, check_flush, cursor};
 pub use self::pops::timeout;
 pub use self::program::{Program, Replies};
 pub(crate) use self::program::{RESP2, RESP3, describe, first_key, run};
 pub use self::scripts::digest;
-pub use self::spec::{Command, Effect, Family, Keys, Merge};
+pub use self::spec::{Command, Effect, Family, Keys, Merge, check_channel, fits_arity};
 pub use self::table::{ERRANDS, FAMILIES};

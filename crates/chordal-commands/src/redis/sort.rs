@@ -30,6 +30,20 @@ pub(super) fn sort_ro(database: &mut Database, args: Args) -> Answer {
     run(database, args[0], Options::parse(&args[1..], false)?)
 }
 
+/// The key after the last STORE. The value of another option may be that word too.
+pub(super) fn store_key<W: AsRef<[u8]>>(args: &[W]) -> Option<&W> {
+    let (mut words, mut key) = (args.iter().skip(1), None);
+    while let Some(word) = words.next().map(AsRef::as_ref) {
+        match word {
+            _ if is(word, "store") => key = words.next(),
+            _ if is(word, "by") || is(word, "get") => _ = words.next(),
+            _ if is(word, "limit") => _ = words.nth(1),
+            _ => {}
+        }
+    }
+    key
+}
+
 impl<'a> Options<'a> {
     fn parse(mut words: Args<'a>, may_store: bool) -> Answer<Options<'a>> {
         let mut options = Options::default();

@@ -1,14 +1,15 @@
 //! What is known of a command without running it.
 
-use super::database::{Args, Database, is};
+use super::database::{Args, Database};
 use super::reply::{Answer, error};
+use super::sort;
 use crate::{MAX_KEY_BYTES, number};
 
 /// The commands of a row in the manual.
 pub struct Family {
     /// What they are for.
     pub name: &'static str,
-    /// They.
+    /// Its commands.
     pub commands: &'static [Command],
 }
 
@@ -96,14 +97,24 @@ impl Command {
 
     /// Whether it may have this many words, its name included.
     pub fn takes(&self, words: usize) -> bool {
-        let fits = words as i64 == self.arity || (self.arity < 0 && words as i64 >= -self.arity);
-        fits && (self.keys != Keys::Pairs || words % 2 == 1)
+        fits_arity(self.arity, words) && (self.keys != Keys::Pairs || words % 2 == 1)
     }
 
     /// Refuses a key that is too long.
     pub fn check_keys(&self, args: &[impl AsRef<[u8]>]) -> Answer<()> {
         self.keys.of(args).try_for_each(|key| check_key(key.as_ref()))
     }
+}
+
+/// `arity` is as in [`Command::arity`].
+pub fn fits_arity(arity: i64, words: usize) -> bool {
+    words as i64 == arity || (arity < 0 && words as i64 >= -arity)
+}
+
+/// Refuses to publish to a channel with a long name, since every subscribed pattern is tried on it.
+pub fn check_channel(name: &[u8]) -> Answer<()> {
+    let too_long = || error(format_args!("the channel is over the limit of {MAX_KEY_BYTES} bytes"));
+    if name.len() > MAX_KEY_BYTES { Err(too_long()) } else { Ok(()) }
 }
 
 fn check_key(key: &[u8]) -> Answer<()> {
@@ -123,7 +134,6 @@ impl Keys {
             let count = usize::try_from(number(args.get(at)?.as_ref())?).ok()?;
             args.get(at + 1..)?.get(..count)
         };
-        let store = || args.windows(2).skip(1).rfind(|it| is(it[0].as_ref(), "store"))?.get(1..);
         let (first, rest) = match self {
             Keys::No | Keys::Every => (None, None),
             Keys::One => (args.first(), None),
@@ -134,7 +144,7 @@ impl Keys {
             Keys::Counted => (None, counted(0)),
             Keys::CountedLater => (None, counted(1)),
             Keys::OneAndCounted => (args.first(), counted(1)),
-            Keys::OneAndStore => (args.first(), store()),
+            Keys::OneAndStore => (args.first(), sort::store_key(args).map(std::slice::from_ref)),
         };
         first.into_iter().chain(rest.unwrap_or_default().iter().step_by(self.step()))
     }

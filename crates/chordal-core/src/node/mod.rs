@@ -16,7 +16,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use bytes::Bytes;
-use chordal_atomic::{Atomic, Position, Whim};
+use chordal_atomic::{Atomic, InjectedStep, Position};
 use chordal_ring::{Broken, Neighbourhood, Peer, RoutingStatus, Time, Token};
 use chordal_store::client::{RequestId, Ticket};
 use chordal_store::{
@@ -92,8 +92,8 @@ impl Node {
     }
 
     /// Has the group of this position take a step that the ring does not call for.
-    pub fn indulge(&mut self, now: Now, position: Position, whim: Whim) {
-        self.step(now, |layers| layers.with_atomic(|atomic| atomic.indulge(position, whim)));
+    pub fn inject(&mut self, now: Now, position: Position, injected: InjectedStep) {
+        self.step(now, |layers| layers.with_atomic(|atomic| atomic.inject(position, injected)));
     }
 
     /// Its account of its atomic keys, as in its status.

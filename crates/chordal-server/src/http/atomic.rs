@@ -63,10 +63,7 @@ pub async fn get(
         (options.map_err(Failure::bad_request)?, site.ring()?.atomic());
     let mut changed = None;
     if let Some(revision) = after {
-        let _place = site
-            .watchers
-            .try_acquire()
-            .map_err(|_| Failure::busy("the node has too many watchers"))?;
+        let _place = site.place_for_watcher()?;
         changed = tokio::time::timeout(LONGEST_WAIT, atomic.changed(&key, revision)).await.ok();
     }
     let state = match changed {
@@ -96,10 +93,11 @@ pub async fn list(State(site): Shared, options: Options<Listing>) -> Answer {
     for _ in 0..MAX_SCANS {
         let job =
             job_for(DATABASE, "scan", &[cursor.to_string(), "count".into(), limit.to_string()]);
-        let reply =
-            Replies(run_alone(site.ring()?, job).await?).next().and_then(|it| leaves(it).ok());
-        let mut found =
-            reply.ok_or_else(|| Failure::busy("the keys cannot be listed"))?.into_iter();
+        let replies = Replies(run_alone(site.ring()?, job).await?).next();
+        let reply = replies.and_then(|it| leaves(it).ok());
+        let unreadable =
+            || Failure::new(StatusCode::INTERNAL_SERVER_ERROR, "the listing is unreadable");
+        let mut found = reply.ok_or_else(unreadable)?.into_iter();
         cursor = found.next().and_then(|it| chordal_commands::number(&it)).unwrap_or(0) as u64;
         keys.extend(found.filter(|key| key.starts_with(prefix.as_bytes())));
         if cursor == 0 || keys.len() >= limit {
@@ -186,7 +184,8 @@ async fn write(
     Payload(_, client): Payload,
     report: impl Fn(&atomic::State) -> Value,
 ) -> Answer {
-    let outcome = client.attend(site.ring()?.atomic().transact(transaction)).await?;
+    let outcome =
+        client.attend(site.ring()?.atomic().transact(transaction.without_values())).await?;
     let stateless = || Failure::new(StatusCode::INTERNAL_SERVER_ERROR, "the write has no outcome");
     let state = outcome.states.last().ok_or_else(stateless)?;
     if outcome.applied {

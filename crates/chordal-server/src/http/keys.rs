@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
 
-use super::body::send;
+use super::body::{Share, send, send_within};
 use super::failure::Failure;
 use super::site::Shared;
 use super::write::Payload;
@@ -120,25 +120,27 @@ pub async fn get(
         Some("one") => ring.with_consistency(Consistency::One),
         Some(_) => return Err(Failure::bad_request("consistency is majority or one")),
     };
+    let mut share = Share::new(&site);
     let (mut values, next) = if limit.is_some() || cursor.is_some() {
         let (entries, next) =
             values_from(&ring, &key, cursor.unwrap_or(0), Some(check_limit(limit)? as u32)).await?;
         (entries.into_iter().map(|it| it.value).collect(), Some((next > 0).then_some(next)))
     } else {
-        (all_values(&ring, &key).await?, None)
+        (all_values(&ring, &key, &mut share).await?, None)
     };
     values.sort_unstable();
     let values = values.into_iter().map(|it| json::from_bytes(&it)).collect();
-    send(&site, &Set { key: json::from_bytes(&key), values, next })
+    send_within(share, &Set { key: json::from_bytes(&key), values, next })
 }
 
-async fn all_values(ring: &Handle, key: &[u8]) -> Result<Vec<Bytes>, Failure> {
+async fn all_values(ring: &Handle, key: &[u8], share: &mut Share) -> Result<Vec<Bytes>, Failure> {
     let (mut entries, mut values, mut room) =
         (ring.values(key.to_vec()), Vec::new(), MAX_ANSWER_BYTES);
     while let Some(entry) = entries.try_next().await? {
         room = room.checked_sub(entry.value.len() + size_of::<Value>()).ok_or_else(|| {
             Failure::bad_request("the set is over 256 MiB; ask for pages with ?limit=")
         })?;
+        share.grow_to(MAX_ANSWER_BYTES - room)?;
         values.push(entry.value);
     }
     Ok(values)

@@ -38,8 +38,6 @@ use crate::front::Front;
 use crate::listener::{Connection, Listener, STALL_TIME, max_connections};
 
 const MAX_HEADER_BYTES: usize = 64 << 10;
-/// What large bodies may take together, on their way in or out.
-const BODY_BYTES: usize = 320 << 20;
 /// The routes that answer even when the port is full.
 const PROBES: [&str; 3] = ["/healthz", "/readyz", "/metrics"];
 
@@ -52,7 +50,7 @@ pub(super) async fn serve(listener: Listener, front: Arc<Front>) {
     let router = router(Arc::new(Site {
         front: front.clone(),
         is_loopback,
-        bodies: Arc::new(Semaphore::new(BODY_BYTES)),
+        bodies: Arc::new(Semaphore::new(body::ROOM_BYTES)),
         watchers: Arc::new(Semaphore::new(max_connections() * 3 / 4)),
         watched_prefixes: WatchMemory::new(watch::PREFIX_BYTES),
         health_check: LastVisit::default(),

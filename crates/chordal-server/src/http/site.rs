@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::extract::State;
 use chordal::serving::{LastVisit, WatchMemory};
 use chordal::{Handle, Ring};
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::failure::Failure;
 use crate::front::{Front, LOADING};
@@ -24,6 +24,11 @@ pub struct Site {
 impl Site {
     pub fn ring(&self) -> Result<&Handle, Failure> {
         self.front.handle.get().ok_or_else(|| Failure::busy(LOADING))
+    }
+
+    pub fn place_for_watcher(&self) -> Result<OwnedSemaphorePermit, Failure> {
+        let place = self.watchers.clone().try_acquire_owned();
+        place.map_err(|_| Failure::busy("the node has too many watchers"))
     }
 }
 

@@ -78,8 +78,7 @@ async fn serve(
     headers: &HeaderMap,
     grant: Option<Extension<Grant>>,
 ) -> Result<Sse<impl Stream<Item = Result<Event, chordal::Error>> + use<>>, Failure> {
-    let place = site.watchers.clone().try_acquire_owned();
-    let place = place.map_err(|_| Failure::busy("the node has too many watchers"))?;
+    let place = site.place_for_watcher()?;
     let first = events.next().await.transpose()?;
     // No node knows what the client had, so none can name the values that have gone since.
     let reset =

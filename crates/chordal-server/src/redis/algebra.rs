@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 
 use bytes::Bytes;
 use chordal::Handle;
-use chordal_commands::redis::reply::{Answer, Reply, at_least, count, error, syntax_error};
+use chordal_commands::redis::parse_sintercard;
+use chordal_commands::redis::reply::{Answer, Reply, count};
 use futures_util::TryStreamExt;
 
 use super::room::Room;
@@ -16,16 +17,9 @@ pub async fn listed(ring: &Handle, room: &Room, name: &str, keys: &[Bytes]) -> A
 }
 
 pub async fn sintercard(ring: &Handle, room: &Room, args: &[Bytes]) -> Answer {
-    let keys = at_least(1, &args[0], "numkeys should be greater than 0")?;
-    let too_many = || error("Number of keys can't be greater than number of args");
-    let (keys, options) = args[1..].split_at_checked(keys as usize).ok_or_else(too_many)?;
-    let limit = match options {
-        [] => 0,
-        [option, limit] if option.eq_ignore_ascii_case(b"limit") => {
-            at_least(0, limit, "LIMIT can't be negative")?
-        }
-        _ => return Err(syntax_error()),
-    };
+    let words = Vec::from_iter(args.iter().map(|it| &it[..]));
+    let (keys, limit) = parse_sintercard(&words)?;
+    let keys = &args[1..][..keys.len()];
     let found = combine(ring, room, "sinter", keys).await?.len() as u64;
     Ok(count(if limit == 0 { found } else { found.min(limit) }))
 }

@@ -6,7 +6,7 @@ use std::pin::pin;
 
 use bytes::{Buf, Bytes};
 use chordal::Handle;
-use chordal::serving::{Job, MAX_BATCH, position_for, run_alone, run_together};
+use chordal::serving::{Job, MAX_BATCH, Presence, position_for, run_alone, run_together};
 use chordal_commands::number;
 use chordal_commands::redis::reply::{Answer, Reply, error};
 use chordal_commands::redis::{Command, Merge, Program, Replies};
@@ -223,6 +223,18 @@ impl<'a, W: AsRef<[u8]>> Wave<'a, W> {
             }
         });
         merge(parts[0].command, replies.collect())
+    }
+
+    /// The same, but a write of which nothing has run is not begun for a client that has given up.
+    pub async fn reply_for(&mut self, ring: &Handle, presence: &Presence, place: usize) -> Answer {
+        let parts = &self.parts[self.commands[place].clone()?];
+        if parts
+            .iter()
+            .all(|it| it.command.is_write() && matches!(self.results[it.draft], Ok(None)))
+        {
+            presence.admit_more().await?;
+        }
+        self.reply(ring, place).await
     }
 
     fn take(&mut self, room: &Room, result: Bytes) -> Answer<Replies> {

@@ -39,6 +39,7 @@ impl Block {
             return Err(error("Command not allowed inside a transaction"));
         }
         self.bytes += words.iter().map(|it| size_of::<Bytes>() + it.len()).sum::<usize>();
+        // This counts the memory of each word too. The limit itself is checked at EXEC.
         if self.bytes > 2 * MAX_VALUE_BYTES {
             self.commands = Vec::new();
             return Err(error("a MULTI block may take 8 MiB"));

@@ -22,7 +22,7 @@ const MAX_NAME_BYTES: usize = 256;
 #[derive(Default)]
 pub struct Clients {
     all: Mutex<BTreeMap<u64, Arc<Client>>>,
-    /// So it is also how many there have been.
+    /// Ids count up from 1, so this is also the number of connections so far.
     pub last_id: AtomicU64,
 }
 

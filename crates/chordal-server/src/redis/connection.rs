@@ -76,6 +76,7 @@ impl Session {
             ("flushall", _) => self.flush_all(args).await?,
 
             ("publish" | "spublish", _) => {
+                chordal_commands::redis::check_channel(&words[1])?;
                 let counts =
                     subscriptions::publish(self.ring()?, Vec::from_iter(Publication::of(words)))
                         .await?;
@@ -193,7 +194,7 @@ impl Session {
     }
 
     async fn flush_all(&self, args: &[Bytes]) -> Answer {
-        databases::check_flush(args)?;
+        chordal_commands::redis::check_flush(args)?;
         let ring = self.ring()?;
         self.presence.admit(true).await?;
         let has_atomic_keys = ring.status().await?.atomic.space.is_some();

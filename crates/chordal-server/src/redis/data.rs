@@ -134,7 +134,7 @@ async fn run_other(
         ("memory", [subcommand, ..]) => unknown_subcommand(name, subcommand),
 
         ("flushdb", _) => {
-            databases::check_flush(args)?;
+            chordal_commands::redis::check_flush(args)?;
             presence.admit(true).await?;
             flush(ring, presence).await?
         }

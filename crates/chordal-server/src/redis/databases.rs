@@ -4,7 +4,7 @@
 use bytes::Bytes;
 use chordal::Handle;
 use chordal::serving::{CURSOR_BITS, MAX_BATCH, ask, job_for};
-use chordal_commands::redis::reply::{Answer, OK, Reply, count, optional, syntax_error, values};
+use chordal_commands::redis::reply::{Answer, OK, Reply, count, optional, values};
 use chordal_commands::transaction::DATABASE;
 use chordal_commands::{SCRIPTS, number};
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -32,20 +32,10 @@ pub async fn run(ring: &Handle, database: u8, name: &str, args: &[Bytes]) -> Ans
             values(found)
         }
         _ => {
-            check_flush(args)?;
+            chordal_commands::redis::check_flush(args)?;
             flush(ring, database).await.map(|()| OK)?
         }
     })
-}
-
-pub fn check_flush(args: &[Bytes]) -> Answer<()> {
-    match args {
-        [] => Ok(()),
-        [mode] if mode.eq_ignore_ascii_case(b"sync") || mode.eq_ignore_ascii_case(b"async") => {
-            Ok(())
-        }
-        _ => Err(syntax_error()),
-    }
 }
 
 /// Deletes every key that is there throughout.

@@ -7,6 +7,7 @@ use chordal_commands::transaction::DATABASE;
 
 use super::atomic::{Wave, across_tags};
 use super::block::{Block, Watch};
+use super::room::Room;
 use super::session::Session;
 use super::table::{Admitted, needs_atomicity};
 
@@ -104,12 +105,16 @@ pub async fn exec(session: &mut Session, mut block: Block) -> Answer {
         wave.reply(&ring, place).await?;
     }
     let (mut replies, mut places) = (Vec::with_capacity(block.commands.len()), watches.len()..);
+    let room = Room::for_one_reply();
     for (admitted, words) in &block.commands {
         let (Ok(reply) | Err(reply)) = match admitted {
             Admitted::Atomic(_) => wave.reply(&ring, places.next().unwrap_or_default()).await,
             Admitted::Other(spec) => {
                 wave.publish_before(&ring, places.start).await;
-                session.run(spec.name, words).await
+                let (Ok(reply) | Err(reply)) = session.run(spec.name, words).await;
+                let mut encoded = Vec::new();
+                reply.encode(session.is_resp3, &mut encoded);
+                room.take(&encoded).map(|()| Reply::Encoded(encoded.into()))
             }
         };
         replies.push(reply);

@@ -117,7 +117,9 @@ async fn run_publications(
     let (started, mut bytes) = (Instant::now(), 0);
     let is_next = |words: &&Words| {
         bytes += words.iter().map(Bytes::len).sum::<usize>();
-        bytes < PUBLISHED_BYTES && session.admit(words).is_ok_and(|it| it.name() == "publish")
+        bytes < PUBLISHED_BYTES
+            && session.admit(words).is_ok_and(|it| it.name() == "publish")
+            && chordal_commands::redis::check_channel(&words[1]).is_ok()
     };
     let publications =
         Vec::from_iter(commands.iter().take_while(is_next).filter_map(|it| Publication::of(it)));
@@ -148,7 +150,7 @@ pub async fn run_atomic<W: AsRef<[u8]>>(
     for (place, (command, _)) in commands.iter().enumerate() {
         let answer = match (&ran, session.ring()) {
             (Ok(()), Ok(_)) if let Some(answer) = wave.reply_at_hand(place) => answer,
-            (Ok(()), Ok(ring)) => Box::pin(wave.reply(ring, place)).await,
+            (Ok(()), Ok(ring)) => Box::pin(wave.reply_for(ring, &session.presence, place)).await,
             (Err(failure), _) => Err(failure.clone()),
             (_, Err(failure)) => Err(failure),
         };

@@ -98,7 +98,7 @@ impl Scripts {
                 Reply::Array(found)
             }
             (b"flush", _) => {
-                databases::check_flush(args)
+                chordal_commands::redis::check_flush(args)
                     .map_err(|_| error("SCRIPT FLUSH only support SYNC|ASYNC option"))?;
                 databases::flush(ring, SCRIPTS).await.map(|()| OK)?
             }

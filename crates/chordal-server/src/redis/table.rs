@@ -83,9 +83,9 @@ pub fn find(words: &[Bytes], database: u8) -> Result<&'static Spec, Reply> {
     let name = words.first().map_or(&[][..], |name| name);
     let spec = COMMANDS.iter().find(|spec| spec.name.as_bytes().eq_ignore_ascii_case(name));
     let spec = spec.ok_or_else(|| refusal(name, words.get(1..).unwrap_or_default()))?;
-    let count = words.len() as i64;
-    let fits = count == spec.arity || (spec.arity < 0 && count >= -spec.arity);
-    if !fits || (spec.key_step == 2 && count % 2 == 0) {
+    if !chordal_commands::redis::fits_arity(spec.arity, words.len())
+        || (spec.key_step == 2 && words.len().is_multiple_of(2))
+    {
         Err(wrong_arity(spec.name))
     } else if database > 0 && spec.effect != Effect::Session {
         Err(error(format_args!("{} is only for the sets, in database 0", spec.name.to_uppercase())))

@@ -86,7 +86,7 @@ impl<'a, D: Driver> Testbed<'a, D> {
             self.driver.run_for(self.timing.patience() * 10);
         }
         self.join_all(ids);
-        // In turns a node's clock goes back a little, which such a routing need not bear.
+        // Taking turns sets a node's clock back a little, which a routing of the user's own may not expect.
         if !is_gradual {
             self.driver.take_turns();
         }

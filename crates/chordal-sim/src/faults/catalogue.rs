@@ -95,7 +95,7 @@ impl Catalogue {
         self.members(key).iter().map(version).collect()
     }
 
-    fn members(&self, key: usize) -> &[Bytes] {
+    pub fn members(&self, key: usize) -> &[Bytes] {
         if key == LARGE_KEY { &self.large } else { &self.small }
     }
 }
@@ -106,12 +106,12 @@ pub(super) fn place_of(member: &[u8]) -> usize {
     digits.fold(0, |number, digit| number * 10 + usize::from(digit - b'0'))
 }
 
-/// Enters the members on one page.
-pub(super) fn enter(set: &mut Set, page: &Listing) {
+/// Enters those of a set's `members` that are on one page.
+pub(super) fn enter(set: &mut Set, members: &[Bytes], page: &Listing) {
     for value in page.sets.iter().flat_map(|set| &set.values) {
-        if let Some(standing) = set.get_mut(place_of(&value.bytes)) {
-            *standing = present(value.expires_at_ms);
-        }
+        let place = place_of(&value.bytes);
+        assert_eq!(members.get(place), Some(&value.bytes), "a read gave what nobody wrote");
+        set[place] = present(value.expires_at_ms);
     }
 }
 

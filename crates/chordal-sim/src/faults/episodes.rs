@@ -1,5 +1,5 @@
-//! The kinds of episode. Each keeps within what some promise covers: never more than one lost disk
-//! until the ring has settled.
+//! The kinds of episode. Each keeps within what some promise covers: fewer lost disks than there are
+//! copies, until the ring has settled.
 
 use std::time::Duration;
 

@@ -95,8 +95,8 @@ impl Clients {
                 }
                 continue;
             };
-            let size = self.catalogue.size_of(request.key);
-            match add_page(flight.so_far.take(), request.action, size, outcome) {
+            let members = self.catalogue.members(request.key);
+            match add_page(flight.so_far.take(), request.action, members, outcome) {
                 (so_far, Some(next)) if at <= request.deadline => {
                     self.ask_for_page(sim, Flight { so_far: Some(so_far), ..flight }, Some(next));
                 }
@@ -154,11 +154,11 @@ fn any_action(sim: &mut Sim) -> Action {
     }
 }
 
-/// What a request comes to with one more page, and where the next begins. `size` is that of its set.
+/// What a request comes to with one more page, and where the next begins. `members` are all that its set may have.
 fn add_page(
     so_far: Option<Ending>,
     action: Action,
-    size: usize,
+    members: &[bytes::Bytes],
     outcome: Outcome,
 ) -> (Ending, Option<Position>) {
     match (outcome, so_far) {
@@ -180,9 +180,9 @@ fn add_page(
         (Outcome::Listing(page), so_far) => {
             let mut set = match so_far {
                 Some(Ending::Read(set)) => set,
-                _ => vec![Standing::Absent; size],
+                _ => vec![Standing::Absent; members.len()],
             };
-            catalogue::enter(&mut set, &page);
+            catalogue::enter(&mut set, members, &page);
             (Ending::Read(set), page.next)
         }
         (Outcome::Failure(failure), None | Some(Ending::Read(_)))

@@ -93,7 +93,8 @@ fn along_variable(
     value: fn(&Measures) -> f64,
 ) -> Series {
     for point in points {
-        let (x, (mean, margin)) = (position(results, point), point.mean(value));
+        let Some((mean, margin)) = point.mean(value) else { continue };
+        let x = position(results, point);
         series.points.push((x, mean));
         series.margins.extend(margin.map(|it| (x, mean, it)));
     }
@@ -112,9 +113,12 @@ fn distribution(results: &Results) -> Plot {
     let curve = |(series, points): (Series, Vec<&Point>)| {
         let percents = (0..=198).map(|half| f64::from(half) / 2.0);
         let at = |percent: f64| {
-            (points[0].mean(|it| if_answered(it, it.latency_ms_at(percent / 100.0))).0, percent)
+            Some((
+                points[0].mean(|it| if_answered(it, it.latency_ms_at(percent / 100.0)))?.0,
+                percent,
+            ))
         };
-        Series { points: percents.map(at).collect(), ..series }
+        Series { points: percents.filter_map(at).collect(), ..series }
     };
     Plot {
         name: "distribution",
@@ -136,9 +140,9 @@ fn frontier(results: &Results) -> Plot {
         let cost =
             |it: &Measures| it.mean_latency_ms * (1.0 - failed(it)) + PENALTY_MS * failed(it);
         let place = |it: &&Point| {
-            (it.mean(|it| it.upkeep_bytes_per_node_s).0.max(1.0).log2(), it.mean(cost))
+            Some((it.mean(|it| it.upkeep_bytes_per_node_s)?.0.max(1.0).log2(), it.mean(cost)?))
         };
-        let mut places = Vec::from_iter(points.iter().map(place));
+        let mut places = Vec::from_iter(points.iter().filter_map(place));
         places.sort_by(|a, b| a.0.total_cmp(&b.0));
         for (x, (y, margin)) in places {
             series.margins.extend(margin.map(|it| (x, y, it)));

@@ -48,6 +48,8 @@ impl Plot {
         let xs = points().map(|(x, _)| x).chain(&self.ticks);
         let (left, right) =
             xs.fold((f64::MAX, f64::MIN), |(left, right), x| (left.min(*x), right.max(*x)));
+        // No lookup may have been answered.
+        let (left, right) = if left <= right { (left, right) } else { (0.0, 1.0) };
         let upper_ends =
             self.series.iter().flat_map(|it| &it.margins).map(|(_, y, margin)| y + margin);
         let top = points().map(|(_, y)| *y).chain(upper_ends).fold(0.0, f64::max) * 1.05;

@@ -132,10 +132,10 @@ impl Results {
 }
 
 impl Point {
-    /// Over the seeds that have a value, with the margin of its confidence interval.
-    pub fn mean(&self, of: impl Fn(&Measures) -> f64) -> (f64, Option<f64>) {
+    /// Over the seeds that have a value, if any has, with the margin of its confidence interval.
+    pub fn mean(&self, of: impl Fn(&Measures) -> f64) -> Option<(f64, Option<f64>)> {
         let values = Vec::from_iter(self.runs.iter().map(of).filter(|it| !it.is_nan()));
-        if values.is_empty() { (0.0, None) } else { mean_and_margin(&values) }
+        (!values.is_empty()).then(|| mean_and_margin(&values))
     }
 
     pub fn sum(&self, of: fn(&Measures) -> u64) -> u64 {

@@ -67,10 +67,12 @@ fn fields(results: &Results, point: &Point) -> Map<String, Value> {
     add("correct", json!(point.sum(|it| it.correct)));
     for (name, _, decimals, value) in columns(results) {
         let scale = if decimals < 4 { 1e4 } else { 1e8 };
-        let ((mean, margin), rounded) =
-            (point.mean(value), |it: f64| json!((it * scale).round() / scale));
+        let rounded = |it: Option<f64>| json!(it.map(|it| (it * scale).round() / scale));
+        let (mean, margin) = point.mean(value).unzip();
         add(name, rounded(mean));
-        margin.into_iter().for_each(|it| add(&format!("{name}_ci95"), rounded(it)));
+        if point.runs.len() > 1 {
+            add(&format!("{name}_ci95"), rounded(margin.flatten()));
+        }
     }
     fields
 }
@@ -143,8 +145,9 @@ pub fn cells(results: &Results) -> Vec<Vec<String>> {
         let counts =
             [point.sum(|it| it.lookups), point.sum(|it| it.correct)].map(|it| it.to_string());
         let values = columns(results).map(|(_, _, decimals, value)| match point.mean(value) {
-            (mean, Some(margin)) => format!("{mean:.decimals$} ±{margin:.decimals$}"),
-            (mean, None) => format!("{mean:.decimals$}"),
+            Some((mean, Some(margin))) => format!("{mean:.decimals$} ±{margin:.decimals$}"),
+            Some((mean, None)) => format!("{mean:.decimals$}"),
+            None => "-".into(),
         });
         [results.x(point).to_string(), results.label(point)]
             .into_iter()

@@ -291,3 +291,40 @@ fn a_wiped_node_is_taken_back_at_once_under_any_id() {
     sim.run_for(seconds(3));
     assert_eq!((standing_of(&sim, "k").missing.len(), voters_of(&sim, "k").len()), (0, 3));
 }
+
+#[test]
+fn a_force_that_comes_after_the_group_has_moved_on_changes_nothing() {
+    let mut sim = founded(1, 6, |_| {});
+    add(&mut sim, 0, "k", 7).unwrap();
+    let mut voters = voters_of(&sim, "k");
+    let survivor = voters.remove(0);
+    voters.iter().for_each(|host| sim.crash(*host));
+    sim.run_for(seconds(30));
+    let groups = oracle::groups(&sim);
+    let census = groups.census();
+    let orders = Vec::from_iter(
+        census.rescues().into_iter().map(|(peer, order)| (Sim::host_of(peer).unwrap(), order)),
+    );
+    sim.restart(voters[0], |_| {});
+    sim.run_for(seconds(60));
+    await_groups(&mut sim);
+    for (host, order) in orders {
+        sim.client(host).call(Operation::Order(order)).unwrap();
+    }
+    await_groups(&mut sim);
+    assert_eq!(add(&mut sim, survivor, "k", 1).unwrap().0, 8);
+}
+
+#[test]
+fn a_wait_ends_on_time_though_its_leader_dies_meanwhile() {
+    let mut sim = founded(1, 3, |_| {});
+    let (_, revision) = add(&mut sim, 0, "k", 7).unwrap();
+    let voters = voters_of(&sim, "k");
+    let Operation::Jobs(mut jobs) = jobs("k", Action::Await(revision)) else { panic!() };
+    jobs[0].wait_ms = 10_000;
+    let request = sim.submit(voters[1], seconds(11), Operation::Jobs(jobs));
+    sim.run_for(seconds(5));
+    sim.crash(voters[0]);
+    sim.run_for(seconds(7));
+    assert_eq!(state_in(sim.take_outcome(request).unwrap().1), Ok((7, revision)));
+}

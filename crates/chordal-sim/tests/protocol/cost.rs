@@ -157,6 +157,25 @@ fn a_clock_that_is_far_ahead_sheds_no_value_however_few_can_contradict_it() {
 }
 
 #[test]
+fn nor_does_one_that_has_been_ahead_since_its_first_start() {
+    for is_from_first_release in [false, true] {
+        let (mut sim, value) = (ring(1, 3), "v".repeat(1000));
+        sim.wipe(2);
+        sim.set_clock_error(2, 100_000);
+        sim.restart(2, |_| {});
+        sim.client(0).insert_for("k", &value, seconds(5000)).unwrap();
+        settle(&mut sim);
+        sim.crash(2);
+        if is_from_first_release {
+            chordal_core::Storage::set(sim.disk_mut(2), (b"s", None));
+        }
+        sim.restart(2, |_| {});
+        sim.run_for(seconds(300));
+        assert_eq!(sim.client(2).get_from_one_copy("k").unwrap(), [value]);
+    }
+}
+
+#[test]
 fn clocks_that_all_agree_make_up_for_the_time_that_the_ring_was_off() {
     let mut sim = ring(1, 3);
     sim.client(0).insert_for("k", &"v".repeat(100_000), seconds(5000)).unwrap();

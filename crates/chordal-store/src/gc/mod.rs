@@ -1,4 +1,4 @@
-//! Disowned collection of tombstones and expired values. `epochs` decides when that is safe, and
+//! Garbage collection of tombstones and expired values. `epochs` decides when that is safe, and
 //! `collector` does it.
 
 pub(crate) mod collector;

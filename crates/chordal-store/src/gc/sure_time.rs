@@ -2,7 +2,8 @@
 //! it of each other, so it must not go by one wall clock, which may be far ahead.
 //!
 //! This time only runs on while the node runs, from one start to the next. It catches up with the wall
-//! clock once the node's neighbours have all agreed on that for a while.
+//! clock once the node's neighbours have all agreed on that for a while, and falls back as soon as they
+//! show that the clock which it began with was ahead.
 
 use std::time::Duration;
 
@@ -24,8 +25,10 @@ pub(crate) struct SureTime {
 }
 
 impl SureTime {
-    pub fn open(disk: &Disk, now: Now) -> Fallible<SureTime> {
-        let saved_ms = disk.get(layout::SURE_TIME)?.unwrap_or(now.wall_us / 1000);
+    /// A member without the row has values from release 0.1.0, which no unchecked clock may judge.
+    pub fn open(disk: &Disk, now: Now, was_member: bool) -> Fallible<SureTime> {
+        let first_ms = if was_member { 0 } else { now.wall_us / 1000 };
+        let saved_ms = disk.get(layout::SURE_TIME)?.unwrap_or(first_ms);
         Ok(SureTime { known: (saved_ms, now.time), doubted_at: now.time, saved_at: None })
     }
 
@@ -35,6 +38,10 @@ impl SureTime {
             self.doubted_at = now;
         } else if now - self.doubted_at > MARGIN {
             self.known = (moment.wall_ms(), now);
+        }
+        let ahead = Duration::from_millis(self.at(now).saturating_sub(moment.wall_ms()));
+        if !moment.is_wall_trusted && ahead > MARGIN / 2 {
+            (self.known, self.saved_at) = ((moment.wall_ms(), now), None);
         }
         let passed_ms = self.at(now).min(moment.wall_ms());
         moment.long_expired_ms = passed_ms.saturating_sub(MARGIN.as_millis() as u64);

@@ -117,7 +117,7 @@ impl Placement {
 
     /// The segments that a node with a zone would keep without one, as they really are. A coordinator
     /// of release 0.1.0 asks it for those, and may find no other node that knows the replicas.
-    pub fn signposts(around: &Neighbourhood, copies: usize) -> Vec<Segment> {
+    pub fn redirect_hints(around: &Neighbourhood, copies: usize) -> Vec<Segment> {
         let row = around.node.zone.as_ref().and_then(|_| Placement::in_a_row(around, copies));
         let really = |usual: Segment| Segment::of_owner(around, usual.arc.through, copies);
         row.into_iter().flatten().filter_map(really).flatten().collect()

@@ -138,6 +138,13 @@ impl Record {
         self.search(fingerprint).ok().map(|index| &self.entries[index])
     }
 
+    /// With bytes of its own, so that it does not keep the whole buffer in which it came.
+    pub(crate) fn unshared(mut self) -> Record {
+        let values = self.entries.iter_mut().flat_map(|it| &mut it.value);
+        values.chain([&mut self.key]).for_each(|it| *it = Bytes::copy_from_slice(it));
+        self
+    }
+
     pub(crate) fn merge(&mut self, other: &Record) {
         if other.cleared > self.cleared {
             self.cleared = other.cleared;

@@ -26,7 +26,7 @@ pub(super) struct Reading {
     scope: Scope,
     detail: Detail,
     /// Whether a quorum has differed over what it left out.
-    has_met_discord: bool,
+    had_digest_mismatch: bool,
     own: Option<OwnCopy>,
     /// Whether it has waited for the rows of the coordinator's own copy.
     has_waited: bool,
@@ -75,8 +75,8 @@ impl Reading {
     }
 
     fn new(from: Position, scope: Scope, detail: Detail) -> Reading {
-        let (has_met_discord, own, has_waited, known) = Default::default();
-        Reading { from, scope, detail, has_met_discord, own, has_waited, known }
+        let (had_digest_mismatch, own, has_waited, known) = Default::default();
+        Reading { from, scope, detail, had_digest_mismatch, own, has_waited, known }
     }
 
     pub fn for_renewal(env: &Env, renew: Renew) -> Result<Reading, TooLarge> {
@@ -188,9 +188,9 @@ impl Reading {
         }
     }
 
-    /// The first discord is mostly over a write that is still on its way, so that gets a second try.
+    /// The first mismatch is mostly over a write that is still on its way, so that gets a second try.
     fn omit_less(&mut self) {
-        if std::mem::replace(&mut self.has_met_discord, true) {
+        if std::mem::replace(&mut self.had_digest_mismatch, true) {
             self.detail.may_omit = match self.detail.may_omit {
                 Omission::Everything => Omission::Tombstones,
                 Omission::Tombstones | Omission::Nothing => Omission::Nothing,

@@ -250,8 +250,8 @@ fn refusal_to_read(replica: &Replica, token: Token, arc: IdArc, set: SetId) -> O
 }
 
 fn misplaced(replica: &Replica, token: Token, id: Id) -> Refusal {
-    let signpost = || replica.signposts.iter().find(|segment| segment.arc.contains(id));
-    let hint = replica.placement.segment_of(id).or_else(signpost).cloned().map(Box::new);
+    let elsewhere = || replica.redirect_hints.iter().find(|segment| segment.arc.contains(id));
+    let hint = replica.placement.segment_of(id).or_else(elsewhere).cloned().map(Box::new);
     Refusal { hint, ..Refusal::new(token, Reason::Misplaced) }
 }
 

@@ -3,11 +3,18 @@
 use chordal_ring::Peer;
 
 use crate::data_messages::{Holdings, HoldingsQuery, Reason, Refusal};
+use crate::protocol::env::Env;
 use crate::protocol::outbox::Outbox;
 use crate::replica::Replica;
 
 /// Says what there is to sync, but only once no write can land here without the asker's set.
-pub(crate) fn answer(out: &mut Outbox, replica: &mut Replica, from: &Peer, query: HoldingsQuery) {
+pub(crate) fn answer(
+    env: &Env,
+    out: &mut Outbox,
+    replica: &mut Replica,
+    from: &Peer,
+    query: HoldingsQuery,
+) {
     let HoldingsQuery { token, arc, set, .. } = query;
     let held = replica.coverage.held_parts(arc);
     let has_other_rows = !replica.coverage.holds(arc) && replica.rows.may_have_keys(arc);
@@ -18,6 +25,7 @@ pub(crate) fn answer(out: &mut Outbox, replica: &mut Replica, from: &Peer, query
     }
     replica.coverage.add_co_holder(arc, from);
     replica.save_coverage();
+    replica.demand_sync(env);
     let (co_holders, origin) = (replica.coverage.co_holders(arc), replica.coverage.origin);
     let holdings = Holdings { token, held, co_holders, origin, has_other_rows };
     if replica.disk().is_synced() || out.is_stuck_on(replica.disk()) {

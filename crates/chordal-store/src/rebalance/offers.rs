@@ -4,12 +4,12 @@
 use chordal_ring::{Peer, Token};
 
 use super::acquisitions::Acquisitions;
+use crate::Fallible;
 use crate::anti_entropy::range_sync::{Purpose, RangeSyncs, SyncTask};
 use crate::data_messages::{Offer, Precondition, Reason, Refusal, Taken};
 use crate::protocol::env::Env;
 use crate::protocol::outbox::Outbox;
 use crate::replica::Replica;
-use crate::{Disk, Fallible};
 
 /// With this many syncs under way, further offers wait their turn.
 const MAX_SYNCS: usize = 32;
@@ -47,6 +47,13 @@ pub(crate) fn receive(
 }
 
 /// The range sync for an offer has brought everything. Says so once that is on disk.
-pub(crate) fn confirm(out: &mut Outbox, disk: &Disk, source: &Peer, token: Token) {
-    out.send_after_sync(disk, source, Taken { token });
+pub(crate) fn confirm(
+    env: &Env,
+    out: &mut Outbox,
+    replica: &mut Replica,
+    source: &Peer,
+    token: Token,
+) {
+    replica.demand_sync(env);
+    out.send_after_sync(replica.disk(), source, Taken { token });
 }

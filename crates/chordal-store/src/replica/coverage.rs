@@ -66,14 +66,18 @@ impl Coverage {
     }
 
     pub fn save_changes(&mut self, disk: &mut Disk) {
-        if std::mem::take(&mut self.unsaved) {
-            let held = self.claims.within(IdArc::WHOLE).filter_map(|(arc, claim)| {
-                let co_holders =
-                    claim.co_holders.as_ref()?.iter().cloned().map(Into::into).collect();
-                Some(SavedArc { arc: arc.into(), co_holders })
-            });
-            disk.put(layout::COVERAGE, &Saved { held: held.collect(), origin: self.origin });
+        if self.unsaved {
+            self.save(disk);
         }
+    }
+
+    pub fn save(&mut self, disk: &mut Disk) {
+        self.unsaved = false;
+        let held = self.claims.within(IdArc::WHOLE).filter_map(|(arc, claim)| {
+            let co_holders = claim.co_holders.as_ref()?.iter().cloned().map(Into::into).collect();
+            Some(SavedArc { arc: arc.into(), co_holders })
+        });
+        disk.put(layout::COVERAGE, &Saved { held: held.collect(), origin: self.origin });
     }
 
     pub fn standing_at(&self, id: Id) -> Standing {

@@ -18,7 +18,7 @@ pub(crate) struct Replica {
     /// What it should keep, by the ring's lists.
     pub placement: Placement,
     /// Where to send those who ask it for what it does not keep.
-    pub signposts: Vec<Segment>,
+    pub redirect_hints: Vec<Segment>,
     /// What it has.
     pub rows: Rows,
     /// Which of that is complete.
@@ -33,7 +33,7 @@ impl Replica {
         coverage.save_changes(&mut rows.disk);
         Ok(Replica {
             placement: Placement::Unsure,
-            signposts: Vec::new(),
+            redirect_hints: Vec::new(),
             rows,
             coverage,
             subscribers: Subscribers::default(),
@@ -72,6 +72,16 @@ impl Replica {
 
     pub fn save_coverage(&mut self) {
         self.coverage.save_changes(&mut self.rows.disk);
+    }
+
+    /// Has the next batch sync all writes so far, on a node that otherwise does so only now and then.
+    /// That may cost its latest writes, but not old ones which another node erases on its word.
+    pub fn demand_sync(&mut self, env: &Env) {
+        if env.config.defers_syncs {
+            // Only a batch with a row in it is written.
+            self.coverage.save(&mut self.rows.disk);
+            self.rows.disk.demand_sync();
+        }
     }
 
     pub fn check_invariants(&self) -> Result<(), Broken> {

@@ -11,7 +11,7 @@ use super::totals::{Changed, SavedBucket, Totals};
 use crate::model::moment::Moment;
 
 const BUCKET_BITS: u32 = 16;
-const SHELF_BUCKETS: usize = 64;
+const CHUNK_BUCKETS: usize = 64;
 
 /// What an arc holds, in brief.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -38,10 +38,10 @@ impl Summary {
     }
 }
 
-/// An array, since every write finds its bucket. It comes in shelves, which are made as they are
+/// An array, since every write finds its bucket. It comes in chunks, which are made as they are
 /// needed, since a process may run many nodes that hold little.
 pub(super) struct Buckets {
-    shelves: Vec<Option<Box<[Bucket; SHELF_BUCKETS]>>>,
+    chunks: Vec<Option<Box<[Bucket; CHUNK_BUCKETS]>>>,
     /// The sum of them all.
     pub total: Summary,
     pub visible: KeyCount,
@@ -63,8 +63,8 @@ const EMPTY: Bucket = Bucket { summary: Summary { digest: 0, heads: 0 }, oldest:
 
 impl Default for Buckets {
     fn default() -> Buckets {
-        let (shelves, total, visible, taken, changed) = Default::default();
-        Buckets { shelves, total, visible, first_expiry_ms: u64::MAX, taken, changed }
+        let (chunks, total, visible, taken, changed) = Default::default();
+        Buckets { chunks, total, visible, first_expiry_ms: u64::MAX, taken, changed }
     }
 }
 
@@ -193,36 +193,36 @@ impl Buckets {
 
     fn occupied(&self, indexes: RangeInclusive<u16>) -> impl Iterator<Item = (u16, &Bucket)> {
         let [first, last] =
-            [indexes.start(), indexes.end()].map(|it| usize::from(*it) / SHELF_BUCKETS);
-        let shelves = self.shelves.iter().enumerate().take(last + 1).skip(first);
-        let buckets = shelves
-            .filter_map(|(number, shelf)| Some((number, shelf.as_ref()?)))
-            .flat_map(|(number, shelf)| {
-                shelf
+            [indexes.start(), indexes.end()].map(|it| usize::from(*it) / CHUNK_BUCKETS);
+        let chunks = self.chunks.iter().enumerate().take(last + 1).skip(first);
+        let buckets = chunks
+            .filter_map(|(number, chunk)| Some((number, chunk.as_ref()?)))
+            .flat_map(|(number, chunk)| {
+                chunk
                     .iter()
                     .enumerate()
-                    .map(move |(place, it)| ((number * SHELF_BUCKETS + place) as u16, it))
+                    .map(move |(place, it)| ((number * CHUNK_BUCKETS + place) as u16, it))
             });
         buckets.filter(move |(index, bucket)| bucket.summary.heads > 0 && indexes.contains(index))
     }
 
     fn bucket(&self, index: u16) -> &Bucket {
-        let (shelf, place) = place_of(index);
-        self.shelves.get(shelf).and_then(Option::as_ref).map_or(&EMPTY, |shelf| &shelf[place])
+        let (chunk, place) = place_of(index);
+        self.chunks.get(chunk).and_then(Option::as_ref).map_or(&EMPTY, |chunk| &chunk[place])
     }
 
     fn bucket_mut(&mut self, index: u16) -> &mut Bucket {
-        let (shelf, place) = place_of(index);
+        let (chunk, place) = place_of(index);
         self.changed.note(index);
-        if self.shelves.len() <= shelf {
-            self.shelves.resize_with(shelf + 1, || None);
+        if self.chunks.len() <= chunk {
+            self.chunks.resize_with(chunk + 1, || None);
         }
-        &mut self.shelves[shelf].get_or_insert_with(|| Box::new([EMPTY; SHELF_BUCKETS]))[place]
+        &mut self.chunks[chunk].get_or_insert_with(|| Box::new([EMPTY; CHUNK_BUCKETS]))[place]
     }
 }
 
 fn place_of(index: u16) -> (usize, usize) {
-    (usize::from(index) / SHELF_BUCKETS, usize::from(index) % SHELF_BUCKETS)
+    (usize::from(index) / CHUNK_BUCKETS, usize::from(index) % CHUNK_BUCKETS)
 }
 
 fn index_of(id: Id) -> u16 {

@@ -5,7 +5,7 @@ use chordal_ring::Time;
 
 use super::entries::weight;
 use super::heads::head_of;
-use super::layout::{self, SetRows, Shelf};
+use super::layout::{self, RowKind, SetRows};
 use super::spilled::Spilled;
 use super::turns::Turns;
 use crate::{Disk, Entry, Fallible, Fingerprint};
@@ -22,7 +22,7 @@ pub(super) struct Disowned {
 #[derive(Clone)]
 struct Remains {
     rows: SetRows,
-    shelf: Shelf,
+    kind: RowKind,
     first: Fingerprint,
 }
 
@@ -80,7 +80,7 @@ fn take_some(disk: &Disk, stack: &mut Vec<Remains>, mut budget: usize) -> Fallib
 
 impl Remains {
     fn all_of(rows: SetRows) -> Remains {
-        Remains { rows, shelf: Shelf::Values, first: Fingerprint::default() }
+        Remains { rows, kind: RowKind::Values, first: Fingerprint::default() }
     }
 
     /// Returns what then remains.
@@ -90,11 +90,11 @@ impl Remains {
         budget: &mut usize,
         doomed: &mut Doomed,
     ) -> Fallible<Option<Remains>> {
-        let Remains { rows, shelf, first } = self;
-        for row in disk.scan::<Entry>(&rows.row(shelf, first), &rows.end(shelf)) {
+        let Remains { rows, kind, first } = self;
+        for row in disk.scan::<Entry>(&rows.row(kind, first), &rows.end(kind)) {
             let (row, entry) = row?;
             if *budget == 0 {
-                return Ok(Some(Remains { rows, shelf, first: entry.fingerprint }));
+                return Ok(Some(Remains { rows, kind, first: entry.fingerprint }));
             }
             *budget = budget.saturating_sub(weight(&entry));
             doomed.rows.push(row.to_vec());
@@ -102,8 +102,8 @@ impl Remains {
             doomed.value_bytes += entry.value_bytes();
         }
         *budget = budget.saturating_sub(1);
-        if shelf == Shelf::Values {
-            return Ok(Some(Remains { shelf: Shelf::Tombstones, ..Remains::all_of(rows) }));
+        if kind == RowKind::Values {
+            return Ok(Some(Remains { kind: RowKind::Tombstones, ..Remains::all_of(rows) }));
         }
         doomed.rows.push(rows.garbage_note().to_vec());
         Ok(None)

@@ -4,7 +4,7 @@ use chordal_ring::{Id, Tokens};
 
 use super::blobs;
 use super::head::{self, Head, expiry_of_bytes, fits_inline, is_permanent};
-use super::layout::{SetRows, Shelf};
+use super::layout::{RowKind, SetRows};
 use super::spilled::Spilled;
 use crate::model::moment::Moment;
 use crate::{Disk, Entry, Fallible, Fingerprint, Position, Record};
@@ -92,22 +92,22 @@ pub(super) fn replace_entries(
 }
 
 fn put_row(disk: &mut Disk, rows: &SetRows, head: &mut Head, entry: &Entry) {
-    let shelf = if entry.value.is_some() { Shelf::Values } else { Shelf::Tombstones };
-    if shelf == Shelf::Tombstones {
+    let kind = if entry.value.is_some() { RowKind::Values } else { RowKind::Tombstones };
+    if kind == RowKind::Tombstones {
         head.tombstone_digests = head.tombstone_digests.wrapping_add(head::digest(entry));
     }
     head.note_bytes(entry);
-    disk.put(&rows.row(shelf, entry.fingerprint), entry);
+    disk.put(&rows.row(kind, entry.fingerprint), entry);
 }
 
 fn delete_row(disk: &mut Disk, rows: &SetRows, head: &mut Head, entry: &Entry) -> Fallible {
-    let apart = entry.value.is_none().then(|| rows.row(Shelf::Tombstones, entry.fingerprint));
+    let apart = entry.value.is_none().then(|| rows.row(RowKind::Tombstones, entry.fingerprint));
     match apart {
         Some(row) if disk.get::<()>(&row)?.is_some() => {
             head.tombstone_digests = head.tombstone_digests.wrapping_sub(head::digest(entry));
             disk.delete(&row);
         }
-        _ => disk.delete(&rows.row(Shelf::Values, entry.fingerprint)),
+        _ => disk.delete(&rows.row(RowKind::Values, entry.fingerprint)),
     }
     Ok(())
 }

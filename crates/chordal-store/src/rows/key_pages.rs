@@ -4,7 +4,7 @@ use chordal_ring::{Id, Time};
 
 use super::head::{Digested, Head};
 use super::heads::{HeadRow, find_head, head_of};
-use super::layout::{self, Shelf};
+use super::layout::{self, RowKind};
 use super::spilled::{Spilled, entries_from};
 use super::{Rows, blobs, runs};
 use crate::model::page::{Detail, Pager};
@@ -118,7 +118,7 @@ fn page(disk: &Disk, head: Head, from: &Position, detail: Detail) -> Fallible<Pa
         return Ok(filler.pager.finish(None));
     };
     filler.pager.begin(id, key.clone(), head.cleared);
-    filler.add_all(id, &key, set.window(disk, Shelf::Values, from.fingerprint))?;
+    filler.add_all(id, &key, set.window(disk, RowKind::Values, from.fingerprint))?;
     set.next_window(from.fingerprint).inspect(|next| filler.pager.end_before(*next));
     let omitted = Some(Omitted { digest: head.tombstone_digests, values: 0 });
     Ok(Page { omitted, ..filler.pager.finish(None) })

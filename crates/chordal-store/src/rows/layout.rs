@@ -62,7 +62,7 @@ pub(super) fn blob(id: Id, key: &[u8], fingerprint: Fingerprint) -> Vec<u8> {
 /// A spilled set keeps its tombstones apart, so that its values can be read without them.
 #[derive(Clone, Copy, PartialEq)]
 #[repr(u8)]
-pub(super) enum Shelf {
+pub(super) enum RowKind {
     /// In a set from format 1, it has tombstones too.
     Values = b'v',
     Tombstones = b'x',
@@ -91,17 +91,17 @@ impl SetRows {
         Some((Id::from_bytes(*id), rest.get(2..)?.split_last_chunk::<8>()?.0))
     }
 
-    pub fn row(&self, shelf: Shelf, fingerprint: Fingerprint) -> Vec<u8> {
-        self.with(shelf, &fingerprint.to_bytes())
+    pub fn row(&self, kind: RowKind, fingerprint: Fingerprint) -> Vec<u8> {
+        self.with(kind, &fingerprint.to_bytes())
     }
 
-    /// Sorts just after all the rows on a shelf.
-    pub fn end(&self, shelf: Shelf) -> Vec<u8> {
-        self.with(shelf, &[0xff; 33])
+    /// Sorts just after all the rows of a kind.
+    pub fn end(&self, kind: RowKind) -> Vec<u8> {
+        self.with(kind, &[0xff; 33])
     }
 
-    fn with(&self, shelf: Shelf, suffix: &[u8]) -> Vec<u8> {
-        [&[shelf as u8], &self.0[..], suffix].concat()
+    fn with(&self, kind: RowKind, suffix: &[u8]) -> Vec<u8> {
+        [&[kind as u8], &self.0[..], suffix].concat()
     }
 }
 

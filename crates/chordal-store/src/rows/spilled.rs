@@ -6,7 +6,7 @@
 use chordal_ring::Id;
 
 use super::head::Head;
-use super::layout::{SetRows, Shelf};
+use super::layout::{RowKind, SetRows};
 use crate::{Disk, Entry, Fallible, Fingerprint};
 
 const TOMBSTONES_PER_WINDOW: u64 = 16_384;
@@ -38,8 +38,8 @@ impl Spilled {
 
     /// Those in which the entry with this fingerprint may be.
     pub fn rows_of(&self, fingerprint: Fingerprint) -> impl Iterator<Item = Vec<u8>> {
-        let shelves = [Some(Shelf::Values), self.has_tombstones.then_some(Shelf::Tombstones)];
-        shelves.into_iter().flatten().map(move |shelf| self.rows.row(shelf, fingerprint))
+        let kinds = [Some(RowKind::Values), self.has_tombstones.then_some(RowKind::Tombstones)];
+        kinds.into_iter().flatten().map(move |kind| self.rows.row(kind, fingerprint))
     }
 
     /// All from `first` on, in order.
@@ -50,21 +50,21 @@ impl Spilled {
     ) -> impl Iterator<Item = Fallible<Entry>> + 'a {
         std::iter::successors(Some(first), |it| self.next_window(*it)).flat_map(move |first| {
             let tombstones =
-                self.has_tombstones.then(|| self.window(disk, Shelf::Tombstones, first));
-            interleave(self.window(disk, Shelf::Values, first), tombstones.into_iter().flatten())
+                self.has_tombstones.then(|| self.window(disk, RowKind::Tombstones, first));
+            interleave(self.window(disk, RowKind::Values, first), tombstones.into_iter().flatten())
         })
     }
 
-    /// Those on one shelf, from `first` to the end of its window.
+    /// Those of one kind, from `first` to the end of its window.
     pub fn window<'a>(
         &self,
         disk: &'a Disk,
-        shelf: Shelf,
+        kind: RowKind,
         first: Fingerprint,
     ) -> impl Iterator<Item = Fallible<Entry>> + use<'a> {
-        let next = self.next_window(first).map(|next| self.rows.row(shelf, next));
-        let until = next.unwrap_or_else(|| self.rows.end(shelf));
-        disk.scan(&self.rows.row(shelf, first), &until).map(|row| row.map(|(_, entry)| entry))
+        let next = self.next_window(first).map(|next| self.rows.row(kind, next));
+        let until = next.unwrap_or_else(|| self.rows.end(kind));
+        disk.scan(&self.rows.row(kind, first), &until).map(|row| row.map(|(_, entry)| entry))
     }
 
     /// Where the window after that of `fingerprint` begins.

@@ -3,7 +3,7 @@ use chordal_ring::Rng;
 use proptest::prelude::*;
 
 use super::arc_pages::Selection;
-use super::layout::{SetRows, Shelf};
+use super::layout::{RowKind, SetRows};
 use super::sole::Sole;
 use super::*;
 use crate::model::page::Detail;
@@ -154,7 +154,7 @@ fn in_format_1(record: &Record) -> Rows {
     let (mut disk, set) = (stored([]).disk, SetRows::new(Id::of("k"), b"k", 7));
     for entry in &record.entries {
         head.count_in(entry);
-        disk.put(&set.row(Shelf::Values, entry.fingerprint), entry);
+        disk.put(&set.row(RowKind::Values, entry.fingerprint), entry);
     }
     disk.put(&layout::head(Id::of("k"), b"k"), &head);
     open(disk)

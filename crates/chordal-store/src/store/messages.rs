@@ -71,7 +71,7 @@ impl Store {
                 if founding::yield_to(replica, query.origin) {
                     acquisitions.start_afresh(env, replica, syncs);
                 }
-                holdings::answer(out, replica, from, query);
+                holdings::answer(env, out, replica, from, query);
             }
             Holdings(answer) => acquisitions.query_answered(env, replica, from, answer),
             Offer(offer) => offers::receive(env, out, replica, acquisitions, syncs, from, offer)?,

@@ -82,7 +82,8 @@ impl Store {
         now: Now,
     ) -> Fallible<Store> {
         let moment = Moment { wall_us: now.wall_us, is_wall_trusted: true, ..Moment::default() };
-        let (epochs, sure_time) = (Epochs::open(&disk, was_member)?, SureTime::open(&disk, now)?);
+        let (epochs, sure_time) =
+            (Epochs::open(&disk, was_member)?, SureTime::open(&disk, now, was_member)?);
         let rows = Rows::open(disk, tokens.split_off(), moment.wall_ms())?;
         config.has_lost_writes |= !rows.is_intact();
         let env = Env { me, config, now: now.time, moment, ring_has_disks: config.has_disk };
@@ -196,7 +197,7 @@ impl Store {
                     acquisitions.range_sync_ended(env, replica, token, task, is_complete);
                 }
                 Purpose::Offer(token) if is_complete => {
-                    offers::confirm(out, replica.disk(), &task.source, token);
+                    offers::confirm(env, out, replica, &task.source, token);
                 }
                 Purpose::Offer(_) => {}
                 Purpose::Round => self.rounds.range_sync_ended(is_complete),
@@ -325,8 +326,9 @@ impl Store {
             None if has_left => Placement::Departed,
             None => Placement::Unsure,
         };
-        let signposts = around.map(|around| Placement::signposts(around, self.env.config.copies));
-        self.replica.signposts = signposts.unwrap_or_default();
+        let redirect_hints =
+            around.map(|around| Placement::redirect_hints(around, self.env.config.copies));
+        self.replica.redirect_hints = redirect_hints.unwrap_or_default();
         if placement != self.replica.placement {
             self.rebalance(random, placement);
         }

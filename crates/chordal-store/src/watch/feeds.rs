@@ -103,7 +103,7 @@ impl Feeds {
             *heard = heard.and_then(|it| it.checked_add(1)).filter(|next| *next == number);
         }
         if !feed.has_told_all_of(&notice.record) {
-            self.append(env, out, &key, Some(notice.record));
+            self.append(env, out, &key, Some(notice.record.unshared()));
         }
     }
 

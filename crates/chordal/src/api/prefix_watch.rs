@@ -210,7 +210,7 @@ impl PrefixWatcher {
         let (mut listing, mut keys) = (self.ring.keys(&self.prefix).boxed(), BTreeSet::new());
         let mut listed = self.memory.another();
         while let Some(key) = listing.try_next().await? {
-            listed.add(&key, &[]);
+            listed.add(&key);
             listed.check()?;
             keys.insert(key);
         }
@@ -220,7 +220,8 @@ impl PrefixWatcher {
         );
         // Until then their tombstones keep a slow member's old news from being told again.
         if self.is_overgrown() {
-            self.mirrors.retain(|key, _| keys.contains(key));
+            let gone = self.mirrors.extract_if(.., |key, _| !keys.contains(key));
+            gone.for_each(|(key, _)| self.memory.remove(&key));
         }
         let (ring, count, wall_ms) = (self.ring.clone(), keys.len(), self.wall_ms);
         let reads = stream::iter(keys).map(|key| {
@@ -247,13 +248,16 @@ impl PrefixWatcher {
         events: &mut VecDeque<KeyEvent>,
         change: impl FnOnce(&mut Mirror) -> Vec<Difference>,
     ) {
-        let mirror = self.mirrors.entry(key.clone()).or_default();
+        let mirror = self.mirrors.entry(key.clone()).or_insert_with(|| {
+            self.memory.add(&key);
+            Mirror::default()
+        });
         mirror.next_expiry_ms().inspect(|at_ms| _ = self.expiries.remove(&(*at_ms, key.clone())));
         for difference in change(mirror) {
             match &difference {
-                Difference::Added(value) => self.memory.add(&key, value),
+                Difference::Added(value) => self.memory.add(value),
                 Difference::Removed(value) | Difference::Expired(value) => {
-                    self.memory.remove(&key, value)
+                    self.memory.remove(value)
                 }
             }
             events.push_back(KeyEvent { key: Some(key.clone()), event: Event::of(difference) });

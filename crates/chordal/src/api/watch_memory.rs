@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::Error;
 
-/// About what a key with one value takes besides their bytes.
-const OVERHEAD_BYTES: usize = 1024;
+/// About what a key or a value takes besides its bytes.
+const OVERHEAD_BYTES: usize = 512;
 
 /// Clones share the bound.
 #[derive(Clone)]
@@ -39,14 +39,14 @@ impl MemoryShare {
         self.memory.share()
     }
 
-    pub fn add(&mut self, key: &[u8], value: &[u8]) {
-        let bytes = OVERHEAD_BYTES + key.len() + value.len();
+    pub fn add(&mut self, key_or_value: &[u8]) {
+        let bytes = OVERHEAD_BYTES + key_or_value.len();
         self.bytes += bytes;
         self.is_too_large |= self.memory.used.fetch_add(bytes, Relaxed) + bytes > self.memory.limit;
     }
 
-    pub fn remove(&mut self, key: &[u8], value: &[u8]) {
-        let bytes = self.bytes.min(OVERHEAD_BYTES + key.len() + value.len());
+    pub fn remove(&mut self, key_or_value: &[u8]) {
+        let bytes = self.bytes.min(OVERHEAD_BYTES + key_or_value.len());
         self.bytes -= bytes;
         self.memory.used.fetch_sub(bytes, Relaxed);
     }

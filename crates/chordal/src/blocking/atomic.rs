@@ -86,9 +86,10 @@ impl Atomic {
         transactions: impl IntoIterator<Item = Transaction>,
     ) -> Vec<Result<Outcome, Error>> {
         let transactions = Vec::from_iter(transactions);
-        let count = transactions.len();
-        let outcomes = self.run(|it| async move { Ok(it.transact_many(transactions).await) });
-        outcomes.unwrap_or_else(|error| vec![Err(error); count])
+        let (count, atomic) = (transactions.len(), self.atomic.clone());
+        self.worker
+            .begin(async move { atomic.transact_many(transactions).await })
+            .wait_for_each(count)
     }
 
     /// See [`atomic::Atomic::changed`].

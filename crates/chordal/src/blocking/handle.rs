@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use chordal_core::client::Lifetime;
-use futures_util::FutureExt;
 use serde::de::DeserializeOwned;
 
 use super::worker::Worker;
@@ -373,7 +372,7 @@ impl Handle {
     where
         F: Future<Output = Vec<Result<T, Error>>> + Send + 'static,
     {
-        self.begin(|it| call(it).map(Ok)).wait().unwrap_or_else(|error| vec![Err(error); count])
+        self.worker.begin(call(self.handle.clone())).wait_for_each(count)
     }
 
     fn send(&self, insert: Insert) -> Result<Receipt, Error> {

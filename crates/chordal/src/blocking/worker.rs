@@ -83,7 +83,7 @@ impl Drop for Worker {
 impl<T> Pending<Result<T, Error>> {
     /// Waits for the outcome.
     pub fn wait(self) -> Result<T, Error> {
-        self.finish().unwrap_or_else(|| Err(Error::unavailable("the request's task has ended")))
+        self.finish().unwrap_or_else(|| Err(task_ended()))
     }
 
     /// Whether [`wait`](Self::wait) would return at once.
@@ -96,6 +96,17 @@ impl<T> Pending<Result<T, Error>> {
             Err(why) => why == mpsc::TryRecvError::Disconnected || self.done.is_some(),
         }
     }
+}
+
+impl<T: Clone> Pending<Vec<Result<T, Error>>> {
+    /// Waits for the outcomes of `count` requests.
+    pub(super) fn wait_for_each(self, count: usize) -> Vec<Result<T, Error>> {
+        self.finish().unwrap_or_else(|| vec![Err(task_ended()); count])
+    }
+}
+
+fn task_ended() -> Error {
+    Error::unavailable("the request's task has ended")
 }
 
 impl<T> Pending<T> {

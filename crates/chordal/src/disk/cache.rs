@@ -7,15 +7,15 @@ use quick_cache::unsync::{Cache, DefaultLifecycle};
 const OVERHEAD_BYTES: usize = 150;
 
 pub(super) struct RowCache {
-    rows: Cache<Box<[u8]>, Option<Bytes>, Scales, RandomState>,
+    rows: Cache<Box<[u8]>, Option<Bytes>, RowWeighter, RandomState>,
     /// A write reads its row first. That one waits here, so that it pushes no other out in vain.
     newest: Option<(Box<[u8]>, Option<Bytes>)>,
 }
 
 #[derive(Clone)]
-struct Scales;
+struct RowWeighter;
 
-impl quick_cache::Weighter<Box<[u8]>, Option<Bytes>> for Scales {
+impl quick_cache::Weighter<Box<[u8]>, Option<Bytes>> for RowWeighter {
     fn weight(&self, key: &Box<[u8]>, value: &Option<Bytes>) -> u64 {
         (key.len() + value.as_ref().map_or(0, Bytes::len) + OVERHEAD_BYTES) as u64
     }
@@ -25,7 +25,7 @@ impl RowCache {
     pub fn new(bytes: usize) -> RowCache {
         let (hasher, lifecycle) = (RandomState::default(), DefaultLifecycle::default());
         RowCache {
-            rows: Cache::with(bytes / 512, bytes as u64, Scales, hasher, lifecycle),
+            rows: Cache::with(bytes / 512, bytes as u64, RowWeighter, hasher, lifecycle),
             newest: None,
         }
     }

@@ -79,6 +79,10 @@ impl Rows {
         }
     }
 
+    fn is_in_memory(&self, key: &[u8]) -> bool {
+        self.recent.has(key) || self.previous.rows.has(key) || self.cache.borrow().has(key)
+    }
+
     fn is_checkpoint_wanted(&self) -> bool {
         self.gauges.has_hole.load(Relaxed)
             || (self.gauges.is_short_of_room.load(Relaxed)
@@ -110,8 +114,16 @@ impl Storage for Rows {
         self.tables.get(key).inspect(|value| cache.insert(key, value.clone()))
     }
 
+    /// A new row is read before it is written. The filters mostly spare it the wait for another thread.
     fn is_at_hand(&self, key: &[u8]) -> bool {
-        self.recent.has(key) || self.previous.rows.has(key) || self.cache.borrow().has(key)
+        if self.is_in_memory(key) {
+            return true;
+        }
+        let is_absent = self.tables.surely_lack(key);
+        if is_absent {
+            self.cache.borrow_mut().insert(key, None);
+        }
+        is_absent
     }
 
     fn visit_at_hand(&self, key: &[u8], visit: &mut dyn FnMut(Option<&[u8]>)) {
@@ -132,7 +144,7 @@ impl Storage for Rows {
     }
 
     fn keep_at_hand(&mut self, key: &[u8], value: Option<Bytes>) {
-        if !self.is_at_hand(key) {
+        if !self.is_in_memory(key) {
             self.cache.get_mut().insert(key, value);
         }
     }

@@ -97,6 +97,23 @@ fn rows_that_are_not_at_hand_are_prefetched_as_they_were_last_written() {
 }
 
 #[test]
+fn a_row_that_was_never_written_is_mostly_at_hand() {
+    let directory = tempfile::tempdir().unwrap();
+    let tables = Tables::open(directory.path(), 1 << 20).unwrap();
+    let keys = Vec::from_iter((1..=2000u32).map(|it| Bytes::from(format!("{:08}", it * 7919))));
+    let (written, absent): (Vec<_>, Vec<_>) = keys.chunks(2).map(|it| (&it[0], &it[1])).unzip();
+    tables.add(1, written.iter().map(|key| (&key[..], Some(&b"value"[..])))).unwrap();
+    assert!(!tables.surely_lack(absent[0]), "no guide has been read");
+    tables.get_all(&keys[..1]);
+    assert!(!written.iter().any(|key| tables.surely_lack(key)));
+    assert!(absent.iter().filter(|key| tables.surely_lack(key)).count() > 950);
+
+    let fresh = tempfile::tempdir().unwrap();
+    let opened = Disk::open(fresh.path(), SETTINGS).unwrap();
+    assert!(opened.storage.is_at_hand(b"absent"));
+}
+
+#[test]
 fn a_damaged_log_gives_an_earlier_state_and_says_so_until_the_next_write() {
     for seed in 0..20 {
         let directory = tempfile::tempdir().unwrap();

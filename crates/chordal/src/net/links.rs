@@ -159,8 +159,9 @@ impl Dialler {
     async fn run(self: Arc<Self>, to: Destination, mut queued: mpsc::UnboundedReceiver<Queued>) {
         let lifetime =
             if matches!(to, Destination::Address(_)) { SEED_TIME } else { Duration::MAX };
-        // A connection that breaks is dialled once more, which tells at once if the peer has died.
-        let mut is_curious = true;
+        // The first break is dialled again, which tells at once if the peer has died. If each were,
+        // the links to a node that has no seat for all would push each other out for ever.
+        let mut may_redial_at_once = true;
         loop {
             match self.connect(&to).await {
                 Ok(connection) => match timeout(lifetime, carry(connection, &mut queued)).await {
@@ -170,12 +171,12 @@ impl Dialler {
                     }
                 },
                 Err(error) => {
-                    is_curious = false;
+                    may_redial_at_once = false;
                     while queued.try_recv().is_ok() {}
                     self.inbox.report(Arrival::Undialled(to.clone(), error)).await;
                 }
             }
-            if !std::mem::take(&mut is_curious) {
+            if !std::mem::take(&mut may_redial_at_once) {
                 sleep(REDIAL_PAUSE).await;
                 // What has come meanwhile may be for a node that has just started.
                 if queued.is_empty() {

@@ -159,6 +159,21 @@ async fn a_lock_outlasts_its_lifetime_and_reports_its_loss() {
 }
 
 #[tokio::test]
+async fn a_lock_that_is_dropped_counts_as_lost_before_the_ring_has_answered() {
+    let (mut nodes, clients) = founded(3).await;
+    let lock = clients[0].lock("lock", 60 * SECOND).await.unwrap();
+    for node in nodes.split_off(1) {
+        node.stop().await.unwrap();
+    }
+    let (lost, mut release) = (lock.lost(), Box::pin(lock.release()));
+    tokio::select! {
+        biased;
+        released = &mut release => panic!("{released:?}"),
+        () = lost => {}
+    }
+}
+
+#[tokio::test]
 async fn a_waiter_that_gives_up_does_not_keep_the_lock() {
     let (_nodes, clients) = founded(1).await;
     let year = 365 * 24 * 3600 * SECOND;

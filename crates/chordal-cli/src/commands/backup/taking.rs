@@ -12,12 +12,10 @@ use serde_json::json;
 
 use super::file::{RESTORING_KEY, Section, Summary, Writer};
 use crate::args::Backup;
+use crate::commands::export::PROGRESS_BITS;
 use crate::commands::transfer::{self, Found, MAX_BYTES, MAX_ITEMS, Part};
 use crate::output::{count, note, print, printable, progress};
 use crate::process::interruption;
-
-/// Keys come in the order of their ids, so the top bits of an id tell how far the sets have got.
-const PROGRESS_BITS: u32 = 16;
 
 pub async fn backup(args: Backup) -> Result<()> {
     let (ring, interrupted) = (args.client.patient_handle()?, interruption()?);

@@ -65,7 +65,8 @@ pub async fn run(args: Import) -> Result<()> {
     (&mut input).take(start_bytes).read_to_end(&mut start).context("line 1 cannot be read")?;
     let is_snapshot = start.starts_with(transfer::MAGIC) && str::from_utf8(&start).is_err();
     ensure!(is_snapshot || args.from_database.is_none(), "--from-database is for an RDB file");
-    let (is_typed, shown) = (args.database.is_some() && typed::is_export(&start), bar.clone());
+    let may_be_typed = args.database.is_some() && args.key == "key" && args.value == "value";
+    let (is_typed, shown) = (may_be_typed && typed::is_export(&start), bar.clone());
     let input = bar.wrap_read(io::Cursor::new(start).chain(input));
     if args.database.unwrap_or(0) == 0 && !(url.is_some() || is_snapshot || is_typed) {
         return into_sets(args, handle, input, bar).await;
@@ -84,7 +85,7 @@ pub async fn run(args: Import) -> Result<()> {
     } else {
         let columns =
             Columns { key: args.key, value: args.value, ignores_lifetimes: args.permanent };
-        transfer::start(|sink| read(input, columns, &mut Strings { sink, bar: shown }))
+        transfer::start(|sink| read(input, columns, &mut Strings::new(sink, shown)))
     };
     transfer::import(
         source?,
@@ -170,7 +171,7 @@ struct Runs {
 }
 
 impl Sink for Runs {
-    fn row(&mut self, Row { line, key, value, lifetime }: Row) -> Result<()> {
+    fn row(&mut self, Row { line, key, value, lifetime, .. }: Row) -> Result<()> {
         let size = key.len() + value.len();
         match self.chunk.last_mut() {
             Some(Ok(run))

@@ -37,6 +37,8 @@ pub struct Row<'a> {
     pub key: &'a [u8],
     pub value: Vec<u8>,
     pub lifetime: Option<Lifetime>,
+    /// Whether the file gave it in an array, after other values.
+    pub follows_others: bool,
 }
 
 pub trait Sink {
@@ -121,9 +123,9 @@ impl<'a> Rows<'a> {
                 }
             }
         };
-        values.into_iter().try_for_each(|value| {
+        values.into_iter().enumerate().try_for_each(|(index, value)| {
             check_length("value", &value, MAX_VALUE_BYTES)?;
-            self.sink.row(Row { line: self.line, key, value, lifetime })
+            self.sink.row(Row { line: self.line, key, value, lifetime, follows_others: index > 0 })
         })
     }
 

@@ -26,9 +26,13 @@ struct Runs<T, V> {
 }
 
 pub fn run(args: &Faults) -> Result<()> {
-    let failures = if args.atomic { of_atomic_keys(args)? } else { of_sets(args)? };
+    if args.atomic { of_atomic_keys(args) } else { of_sets(args) }
+}
+
+/// A failure counts for more than a report that nobody has read.
+fn conclude(printed: Result<()>, failures: usize) -> Result<()> {
     ensure!(failures == 0, "{} broke a promise", count(failures as u64, "seed"));
-    Ok(())
+    printed
 }
 
 fn run_seeds<T: Default + Add<Output = T> + Send, V: Send>(
@@ -49,10 +53,9 @@ fn run_seeds<T: Default + Add<Output = T> + Send, V: Send>(
     Runs { seeds: bar.position(), seconds: started.elapsed().as_secs_f64(), tally, failures }
 }
 
-/// Reports, and returns how many seeds have failed.
-fn of_sets(args: &Faults) -> Result<usize> {
+fn of_sets(args: &Faults) -> Result<()> {
     let Runs { seeds, seconds, tally, failures } = run_seeds(args, faults::run);
-    if args.json {
+    let printed = if args.json {
         print(Line(json!({
             "seeds": seeds,
             "failures": failures.iter().map(failure_json).collect::<Value>(),
@@ -63,14 +66,14 @@ fn of_sets(args: &Faults) -> Result<usize> {
             "unplanned_splits": tally.unplanned_splits,
             "promises": Promise::ALL.map(|promise| share_json(promise, tally.share(promise))),
             "seconds": seconds,
-        })))?;
+        })))
     } else {
-        print(report(seeds, seconds, tally, &failures))?;
-    }
-    Ok(failures.len())
+        print(report(seeds, seconds, tally, &failures))
+    };
+    conclude(printed, failures.len())
 }
 
-fn of_atomic_keys(args: &Faults) -> Result<usize> {
+fn of_atomic_keys(args: &Faults) -> Result<()> {
     let Runs { seeds, seconds, tally, failures } = run_seeds(args, faults::atomic::run);
     let faults::atomic::Tally {
         faults,
@@ -84,7 +87,7 @@ fn of_atomic_keys(args: &Faults) -> Result<usize> {
         forced,
         foundings,
     } = tally;
-    if args.json {
+    let printed = if args.json {
         let failed = failures
             .iter()
             .map(|(seed, it)| json!({ "seed": seed, "promise": null, "what": it.what, "trace": it.trace }));
@@ -103,7 +106,7 @@ fn of_atomic_keys(args: &Faults) -> Result<usize> {
             "forced": forced,
             "foundings": foundings,
             "seconds": seconds,
-        })))?;
+        })))
     } else if let Some((first, violation)) = failures.first_key_value() {
         let others: String = failures
             .iter()
@@ -112,7 +115,7 @@ fn of_atomic_keys(args: &Faults) -> Result<usize> {
             .collect();
         print(format_args!(
             "seed {first}: {violation}\n{others}Repeat one with: chordal sim faults --atomic --seeds {first}"
-        ))?;
+        ))
     } else {
         print(format_args!(
             "{} kept every promise of atomic keys, in {seconds:.1} s\n\
@@ -120,9 +123,9 @@ fn of_atomic_keys(args: &Faults) -> Result<usize> {
              checked: {answered} answers, and {undone} failures that promised that nothing was done\n\
              not checked: {unknown} requests with an unknown outcome or on a key just forced, and the writes lost by {forced} forced groups",
             count(seeds, "seed")
-        ))?;
-    }
-    Ok(failures.len())
+        ))
+    };
+    conclude(printed, failures.len())
 }
 
 fn failure_json((seed, violation): (&u64, &Violation)) -> Value {

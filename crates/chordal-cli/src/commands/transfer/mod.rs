@@ -24,7 +24,7 @@ pub use self::part::{Found, MAX_BYTES, MAX_ITEMS, Part, Sink};
 pub use self::scanner::{of_redis, of_ring, text_of};
 pub use self::snapshot::{MAGIC, read as of_snapshot};
 pub use self::writer::Writer;
-use crate::output::{Output, Reported, count, note, print};
+use crate::output::{Output, count, note, print, verdict};
 
 /// Runs a source on a thread of its own. An error is its last word.
 pub fn start(
@@ -61,7 +61,7 @@ pub async fn import(
     let copying = async {
         while let Some(found) = source.recv().await {
             if found.is_err() {
-                writer.flush().await?;
+                writer.break_off().await?;
             }
             if writer.add(found?).await? {
                 name_untaken(&mut writer);
@@ -75,12 +75,12 @@ pub async fn import(
     let stored = count(writer.stored, "key");
     result
         .map_err(|error| anyhow!("{error:#}; stored so far: {stored}; importing again is safe"))?;
-    match untaken {
-        _ if as_json => print(Line(json!({ "imported": writer.stored, "not_imported": untaken })))?,
-        0 => print(format_args!("imported {stored}"))?,
-        _ => print(format_args!("imported {stored}, and could not take {untaken}"))?,
-    }
-    if untaken == 0 { Ok(()) } else { Err(Reported.into()) }
+    let printed = match untaken {
+        _ if as_json => print(Line(json!({ "imported": writer.stored, "not_imported": untaken }))),
+        0 => print(format_args!("imported {stored}")),
+        _ => print(format_args!("imported {stored}, and could not take {untaken}")),
+    };
+    verdict(printed, untaken == 0)
 }
 
 /// Prints a database of atomic keys.

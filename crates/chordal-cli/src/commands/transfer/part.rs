@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use chordal::Bytes;
 use chordal_commands::Kind;
 use chordal_server::text::{json, printable};
@@ -92,6 +92,9 @@ impl Part {
         let bytes = |name: &str, value: &Value| {
             json::to_bytes(value).map(Bytes::from).map_err(|why| anyhow!("{name} {why}"))
         };
+        if let Some(name) = Part::foreign_field(line) {
+            bail!("an export has no field \"{}\"", printable(name.as_bytes()));
+        }
         let kind = Kind::ALL.into_iter().find(|it| line["type"] == it.name());
         let kind = kind.context(r#""type" must be string, list, set, zset or hash"#)?;
         let expires_at = line["expires_at"]
@@ -124,6 +127,12 @@ impl Part {
         part.is_last = line["more"] != true;
         *unfinished = (!part.is_last).then(|| part.key.clone());
         Ok(part)
+    }
+
+    /// A field that [`Self::to_json`] does not write. It may give a lifetime, or mean something else by the rest.
+    pub fn foreign_field(line: &Value) -> Option<&String> {
+        let known = ["type", "key", "value", "items", "expires_at", "more"];
+        line.as_object()?.keys().find(|name| !known.contains(&name.as_str()))
     }
 
     /// How many words an item has.

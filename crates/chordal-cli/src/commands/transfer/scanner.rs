@@ -97,7 +97,7 @@ pub fn text_of(error: Reply) -> String {
 
 impl<A: FnMut(Vec<Command>) -> Result<Vec<Leaves>>> Scanner<A> {
     fn read(&mut self, bar: &ProgressBar, sink: Sink) -> Result<()> {
-        // Only a database that is one tag knows its size at once.
+        // Database 1 is spread over the ring, and does not know its size at once.
         let size = self.ask(("dbsize", Vec::new()))?.ok().and_then(|it| number(it.first()?));
         size.inspect(|it| bar.set_length(*it as u64));
         let mut cursor = Some(Bytes::from("0"));

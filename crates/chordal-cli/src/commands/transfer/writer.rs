@@ -23,7 +23,7 @@ pub struct Writer {
     /// Absent for the sets.
     database: Option<u8>,
     ignores_lifetimes: bool,
-    /// They can be written side by side.
+    /// Parts that wait to be written, in any order.
     batch: Vec<Part>,
     bytes: usize,
     /// The key whose last part is yet to come, and whether it has been given up.
@@ -86,6 +86,18 @@ impl Writer {
             }
         }
         Ok(())
+    }
+
+    /// The source has failed, perhaps in the middle of a key.
+    pub async fn break_off(&mut self) -> Result<()> {
+        self.batch.pop_if(|it| it.is_first && !it.is_last);
+        self.flush().await?;
+        match self.unfinished.clone() {
+            Some((key, false)) => {
+                self.give_up(key, "the source has only its beginning".into()).await
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Half a key would pass for a whole one, so what has been stored of it is deleted.

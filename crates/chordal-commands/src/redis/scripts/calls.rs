@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 
 use super::conversions::{Resp3, to_value};
 use super::meter::{self, TOO_MUCH};
+use crate::redis::check_channel;
 use crate::redis::database::{Args, Database, is};
 use crate::redis::floats;
 use crate::redis::reply::{Answer, Reply, bulk, count, error};
@@ -84,7 +85,8 @@ impl Caller<'_, '_> {
             }
             (Some("publish" | "spublish"), _) if !self.may_write => Err(read_only()),
             // It goes out once the script's effects are committed, so nobody has received it yet.
-            (Some("publish" | "spublish"), [_, _]) => {
+            (Some("publish" | "spublish"), [channel, _]) => {
+                check_channel(channel)?;
                 let mut publication = Vec::new();
                 words::put(&mut publication, words);
                 self.database.publications.push(publication);

@@ -7,8 +7,7 @@ use serde::de::DeserializeSeed;
 
 use super::conversions::MAX_DEPTH;
 use super::decoding::Decoder;
-use super::meter::{self, TOO_LARGE};
-use crate::MAX_VALUE_BYTES;
+use super::meter::{self, ITEM_TOO_LARGE, MAX_ITEM_BYTES};
 use crate::redis::floats;
 
 pub(super) fn library(lua: &Lua) -> mlua::Result<Table> {
@@ -32,7 +31,7 @@ pub(super) fn library(lua: &Lua) -> mlua::Result<Table> {
 
 fn write(lua: &Lua, value: &Value, depth: usize, out: &mut Vec<u8>) -> mlua::Result<()> {
     match value {
-        _ if out.len() > 2 * MAX_VALUE_BYTES => return Err(meter::stop(lua, TOO_LARGE)),
+        _ if out.len() > MAX_ITEM_BYTES => return Err(meter::stop(lua, ITEM_TOO_LARGE)),
         Value::Nil | Value::LightUserData(_) => out.extend(b"null"),
         Value::Boolean(truth) => write!(out, "{truth}")?,
         Value::Integer(number) => out.extend(floats::general(*number as f64, 14).bytes()),

@@ -11,9 +11,12 @@ use mlua::Lua;
 const MAX_TIME: Duration = Duration::from_millis(250);
 const SHORT_TIME: Duration = Duration::from_millis(1);
 pub(super) const MAX_MEMORY_BYTES: usize = 64 << 20;
+/// For what one call of a library builds, since that cannot be stopped in its midst.
+pub(super) const MAX_ITEM_BYTES: usize = 16 << 20;
 const TOO_LONG: &str = "it ran for over 250 ms";
 pub(super) const TOO_MUCH: &str = "it read or wrote too much";
 pub(super) const TOO_LARGE: &str = "it took over 64 MiB of memory";
+pub(super) const ITEM_TOO_LARGE: &str = "one call built over 16 MiB";
 
 pub(super) struct Meter {
     /// The thread's own time decides, since the process may be paused. It is slower to read.

@@ -6,8 +6,7 @@ use serde::de::DeserializeSeed;
 
 use super::decoding::Decoder;
 use super::json::array_shape;
-use super::meter::{self, TOO_LARGE};
-use crate::MAX_VALUE_BYTES;
+use super::meter::{self, ITEM_TOO_LARGE, MAX_ITEM_BYTES};
 
 /// Redis packs a table that is nested more deeply as nil.
 const MAX_PACKED_DEPTH: usize = 16;
@@ -31,7 +30,7 @@ pub(super) fn library(lua: &Lua) -> mlua::Result<Table> {
 fn pack(lua: &Lua, value: &Value, depth: usize, out: &mut Vec<u8>) -> mlua::Result<()> {
     // Writing to memory cannot fail.
     match value {
-        _ if out.len() > 2 * MAX_VALUE_BYTES => return Err(meter::stop(lua, TOO_LARGE)),
+        _ if out.len() > MAX_ITEM_BYTES => return Err(meter::stop(lua, ITEM_TOO_LARGE)),
         Value::Boolean(truth) => _ = encode::write_bool(out, *truth),
         Value::Integer(number) => _ = encode::write_sint(out, *number),
         Value::Number(number) if f64::from(*number as f32) == *number => {

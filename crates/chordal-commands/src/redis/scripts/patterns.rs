@@ -5,7 +5,7 @@ use std::ops::Range;
 use mlua::{BString, Error, Function, IntoLuaMulti, Lua, LuaString, MultiValue, Table, Value};
 
 use super::matcher::{Capture, Matcher};
-use super::meter::{self, MAX_MEMORY_BYTES, TOO_LARGE};
+use super::meter::{self, ITEM_TOO_LARGE, MAX_ITEM_BYTES};
 
 struct Match {
     range: Range<usize>,
@@ -133,7 +133,7 @@ impl Match {
         let (mut values, whole) = (self.values(lua, text)?, &text[self.range.clone()]);
         let mut add = |bytes: &[u8]| {
             out.extend_from_slice(bytes);
-            if out.len() > MAX_MEMORY_BYTES / 4 { Err(meter::stop(lua, TOO_LARGE)) } else { Ok(()) }
+            if out.len() > MAX_ITEM_BYTES { Err(meter::stop(lua, ITEM_TOO_LARGE)) } else { Ok(()) }
         };
         let as_text = |value: Value| {
             let invalid =

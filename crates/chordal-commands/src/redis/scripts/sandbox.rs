@@ -8,13 +8,14 @@ use fastrand::Rng;
 use foldhash::HashMap;
 use mlua::chunk::ChunkMode;
 use mlua::{
-    AppDataRef, BString, Function, HookTriggers, Lua, LuaOptions, StdLib, Table, Value, VmState,
+    AppDataRef, BString, Function, HookTriggers, Lua, LuaOptions, RegistryKey, StdLib, Table,
+    Value, VmState,
 };
 
 use super::calls::Caller;
 use super::conversions::{Resp3, to_reply, with_code};
 use super::digest::digest;
-use super::meter::{self, MAX_MEMORY_BYTES, Meter, TOO_LARGE};
+use super::meter::{self, ITEM_TOO_LARGE, MAX_ITEM_BYTES, MAX_MEMORY_BYTES, Meter, TOO_LARGE};
 use super::{bits, json, msgpack, patterns};
 use crate::redis::database::Args;
 use crate::redis::reply::{Answer, Reply, error};
@@ -38,11 +39,11 @@ pub(super) struct Sandbox {
     native: Table,
     globals: Table,
     launch: Function,
-    scripts: HashMap<Box<[u8]>, Script>,
+    /// Each with whether it may write. Handles would not do, since Lua has only 8,000 slots for those.
+    scripts: HashMap<Box<[u8]>, (RegistryKey, bool)>,
     text_bytes: usize,
 }
 
-#[derive(Clone)]
 pub(super) struct Script {
     function: Function,
     pub may_write: bool,
@@ -86,8 +87,14 @@ impl Sandbox {
     }
 
     pub fn compile(&mut self, text: &[u8]) -> Answer<Script> {
-        if let Some(script) = self.scripts.get(text) {
-            return Ok(script.clone());
+        let failed = |why| {
+            error(format_args!("Error compiling script (new function): {}", message_of(&why)))
+        };
+        if let Some((key, may_write)) = self.scripts.get(text) {
+            return Ok(Script {
+                function: self.lua.registry_value(key).map_err(failed)?,
+                may_write: *may_write,
+            });
         } else if text.len() > MAX_SCRIPT_BYTES {
             return Err(error("the script is over the limit of 1 MiB"));
         } else if JUMPS.iter().map(|it| jumps(text, it)).sum::<usize>() > MAX_JUMPS {
@@ -97,16 +104,14 @@ impl Sandbox {
         }
         let first_line = memchr::memchr(b'\n', text).unwrap_or(text.len());
         let (flags, body) = text.split_at(if text.starts_with(b"#!lua") { first_line } else { 0 });
+        let may_write = may_write(flags)?;
         let chunk = self.lua.load(body).set_name(SCRIPT_NAME).set_mode(ChunkMode::Text);
         let function =
-            chunk.set_environment(self.globals.clone()).into_function().map_err(|why| {
-                error(format_args!("Error compiling script (new function): {}", message_of(&why)))
-            })?;
-        let script =
-            Script { function, may_write: memchr::memmem::find(flags, b"no-writes").is_none() };
-        self.scripts.insert(text.into(), script.clone());
+            chunk.set_environment(self.globals.clone()).into_function().map_err(failed)?;
+        let key = self.lua.create_registry_value(&function).map_err(failed)?;
+        self.scripts.insert(text.into(), (key, may_write));
         self.text_bytes += text.len();
-        Ok(script)
+        Ok(Script { function, may_write })
     }
 
     /// `words` are its keys and its other arguments. Returns the time used too, `time_before` included.
@@ -145,6 +150,22 @@ impl Sandbox {
     }
 }
 
+/// What a first line such as `#!lua flags=no-writes` says. The other flags change nothing here.
+fn may_write(shebang: &[u8]) -> Answer<bool> {
+    let mut may_write = true;
+    for option in String::from_utf8_lossy(shebang).split_whitespace().skip(1) {
+        let unknown = || error(format_args!("Unknown lua shebang option: {option}"));
+        for flag in option.strip_prefix("flags=").ok_or_else(unknown)?.split_terminator(',') {
+            match flag {
+                "no-writes" => may_write = false,
+                "allow-oom" | "allow-stale" | "no-cluster" | "allow-cross-slot-keys" => {}
+                _ => return Err(error(format_args!("Unexpected flag in script shebang: {flag}"))),
+            }
+        }
+    }
+    Ok(may_write)
+}
+
 /// How often `keyword` stands in `text`, be it in a string or a comment.
 fn jumps(text: &[u8], keyword: &[u8]) -> usize {
     let is_in_name =
@@ -172,8 +193,8 @@ fn natives(lua: &Lua) -> mlua::Result<Table> {
         _ => Err(mlua::Error::runtime("RESP version must be 2 or 3.")),
     };
     native.set("setresp", lua.create_function(setresp)?)?;
-    let afford = |lua: &Lua, bytes: f64| match bytes > (MAX_MEMORY_BYTES / 4) as f64 {
-        true => Err(meter::stop(lua, TOO_LARGE)),
+    let afford = |lua: &Lua, bytes: f64| match bytes > MAX_ITEM_BYTES as f64 {
+        true => Err(meter::stop(lua, ITEM_TOO_LARGE)),
         false => meter::check(lua),
     };
     native.set("afford", lua.create_function(afford)?)?;

@@ -188,8 +188,8 @@ pub mod job_results {
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Forget {
-    #[prost(fixed64, optional, tag = "1")]
-    pub space: ::core::option::Option<u64>,
+    #[prost(fixed64, required, tag = "1")]
+    pub space: u64,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Standings {

@@ -36,7 +36,7 @@ impl World {
         self.clients.wait(&mut self.sim);
         let settled = self.settle_groups();
         self.atomic.listen(&mut self.sim);
-        self.atomic.verdict().and(settled)?;
+        check_no_node_failed(&self.sim).and(self.atomic.verdict()).and(settled)?;
         self.accept_loss().map_err(|why| format!("the sets do not settle: {why}"))?;
 
         let mut hosts = self.sim.running();
@@ -143,11 +143,23 @@ impl World {
     }
 }
 
+/// Its groups would replace it, and all else would look well.
+pub(super) fn check_no_node_failed(sim: &Sim) -> Verdict {
+    for host in 0..sim.host_count() {
+        if let Some((_, Event::Failed(fault))) =
+            sim.dated_events(host).iter().find(|(_, it)| matches!(it, Event::Failed(_)))
+        {
+            return Err(format!("host {host} stopped: {fault}"));
+        }
+    }
+    Ok(())
+}
+
 fn voters_of(standing: &Standing) -> usize {
     standing.group.as_ref().map_or(0, |group| group.voters.len())
 }
 
-/// Each voter has the reference's keys on its disk, and nobody has any other.
+/// Each voter has the reference's keys on its disk, and no other node has them.
 fn check_rows(sim: &Sim, clients: &Clients) -> Verdict {
     let known = || clients.references.iter().enumerate().filter(|(_, it)| !it.is_unknown);
     if known().any(|(_, it)| it.keys()[0].lasts_until.is_some()) {

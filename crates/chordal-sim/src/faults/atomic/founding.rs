@@ -7,6 +7,7 @@ use std::time::Duration;
 use chordal_core::Time;
 use chordal_core::atomic::Trace;
 
+use super::convergence::check_no_node_failed;
 use crate::faults::atomic_clients::report::{Tally, Violation};
 use crate::{Sim, oracle};
 
@@ -58,6 +59,7 @@ pub(super) fn run(seed: u64) -> Result<Tally, Violation> {
     let founded = |(_, trace)| if let Trace::Founded(space) = trace { Some(space) } else { None };
     let spaces = BTreeSet::from_iter(sim.take_traces().into_iter().filter_map(founded));
     match settled {
+        _ if let Err(what) = check_no_node_failed(&sim) => Err(Violation { what, trace }),
         _ if spaces.len() > 1 => {
             Err(Violation { what: "two key spaces were founded".into(), trace })
         }

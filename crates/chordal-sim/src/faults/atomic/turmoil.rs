@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use chordal_core::atomic::Whim;
+use chordal_core::atomic::InjectedStep;
 
 use crate::faults::atomic_clients::{TAGS, position};
 use crate::faults::world::World;
@@ -86,10 +86,10 @@ pub(super) fn play(world: &mut World) {
             }
             15 => world.jump_clock(victim, false),
             blow => {
-                let seal = if world.one_in(5) { Whim::Split } else { Whim::Move };
-                let whim = if blow < 18 { Whim::Stand } else { seal };
-                world.fault(format!("the group of tag {tag} is told to {whim:?}"));
-                world.sim.indulge(position(tag), whim);
+                let seal = if world.one_in(5) { InjectedStep::Split } else { InjectedStep::Move };
+                let injected = if blow < 18 { InjectedStep::Stand } else { seal };
+                world.fault(format!("the group of tag {tag} is told to {injected:?}"));
+                world.sim.inject(position(tag), injected);
             }
         }
         world.work(0, pace_ms);

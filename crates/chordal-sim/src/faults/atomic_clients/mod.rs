@@ -58,7 +58,7 @@ struct Call {
     transaction: Transaction,
     began: Time,
     deadline: Time,
-    /// The reference's at that time.
+    /// The version of its tag's reference when it began.
     version: usize,
     /// When it was committed, with its result unless it was refused.
     decided: Option<(Time, Option<Bytes>)>,
@@ -146,6 +146,9 @@ impl Clients {
             let overdue = is_late(sim.now());
             match sim.take_outcome(request) {
                 Some((at, client::Outcome::JobResults(results))) if at <= deadline || !overdue => {
+                    if results.len() != calls.len() {
+                        self.note(at, Err(format!("{} jobs got {results:?}", calls.len())));
+                    }
                     for (call, result) in calls.into_iter().zip(results) {
                         let checked = self.answered(at, call, result);
                         self.note(at, checked);
@@ -321,7 +324,12 @@ impl Clients {
         let condition =
             condition.map(|(key, revision)| Condition { key, revision: Some(revision) });
         let waits = condition.is_some() && random.u8(..4) == 0;
-        Transaction { conditions: condition.into_iter().collect(), steps, waits }
+        Transaction {
+            conditions: condition.into_iter().collect(),
+            steps,
+            waits,
+            omits_values: false,
+        }
     }
 }
 

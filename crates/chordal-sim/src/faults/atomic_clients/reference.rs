@@ -86,7 +86,8 @@ impl Reference {
             (None, Some(wanted)) => outcome.applied && key.revision <= wanted,
         };
         let conditions = write.conditions.iter().map(|it| (&keys[place_of(&it.key)], it.revision));
-        if conditions.clone().all(holds) != outcome.applied {
+        let states = if outcome.applied { write.steps.len() } else { write.conditions.len() };
+        if conditions.clone().all(holds) != outcome.applied || outcome.states.len() != states {
             return Err(format!("{write:?} gave {outcome:?} on {keys:?}"));
         }
         if !outcome.applied {
@@ -107,7 +108,8 @@ impl Reference {
                 Some(Action::Put(value)) => {
                     change(key, Some(value.clone()), revision, floor + 1)?;
                     key.lasts_until = step.ttl_ms.map(lease);
-                    if state.revision == revision {
+                    // The value of a put is not sent back.
+                    if state.revision == revision && state.value == Some(Bytes::new()) {
                         continue;
                     }
                 }
@@ -182,6 +184,7 @@ mod tests {
         let at = |ms| Time::ZERO + Duration::from_millis(ms);
         let of = |key: &'static str, action, ttl_ms| Transaction {
             waits: false,
+            omits_values: false,
             conditions: Vec::new(),
             steps: vec![Step { ttl_ms, ..Step::new(key.into(), action) }],
         };

@@ -31,7 +31,7 @@ impl Atomic {
 
     /// In a ring that was founded twice, drops this [space](Group::space) with all its keys.
     pub async fn forget(&self, space: Space) -> Result<(), Error> {
-        self.command(GroupCommand::Forget(Some(space.0))).await.map(drop)
+        self.command(GroupCommand::Forget(space.0)).await.map(drop)
     }
 
     async fn command(&self, command: GroupCommand) -> Result<Vec<Group>, Error> {

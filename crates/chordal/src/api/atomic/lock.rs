@@ -14,7 +14,7 @@ use crate::{Error, ErrorKind};
 
 const SHORTEST_LIFETIME: Duration = Duration::from_millis(100);
 const LONGEST_LIFETIME: Duration = Duration::from_secs(365 * 24 * 3600);
-/// Two renewals in a row may fail without the lock being lost.
+/// A renewal may time out without the lock being lost.
 const RENEWALS_PER_LIFETIME: u32 = 3;
 /// A holder counts this share of the lifetime, since clocks run at slightly different rates.
 const SAFE_SHARE: f64 = 0.99;
@@ -89,8 +89,8 @@ impl Holder {
         waits: bool,
         is_unwanted: impl Fn() -> bool,
     ) -> Result<Option<(u64, Instant)>, Error> {
-        let put =
-            Transaction::new().if_absent(&self.key).then(self.key.clone(), Action::Put(value));
+        let put = Transaction::new().without_values().if_absent(&self.key);
+        let put = put.then(self.key.clone(), Action::Put(value));
         let (mut put, wait) =
             (put.lasting(self.ttl), if waits { QUEUE_TIME } else { Duration::ZERO });
         put.0.waits = waits;
@@ -136,11 +136,9 @@ impl Holder {
         let ((renewed, held_until), (holding, dropped)) =
             (watch::channel(Some(self.end_of_lease(asked))), oneshot::channel());
         let task = tokio::spawn(async move {
-            let keeping = async {
-                self.keep(token, asked, &renewed).await;
-                renewed.send_replace(None);
-            };
+            let keeping = self.keep(token, asked, &renewed);
             let was_held = tokio::select! { biased; _ = dropped => true, () = keeping => false };
+            renewed.send_replace(None);
             // A renewal that comes later finds another revision. One that came late may have kept the key.
             Ok(self.atomic.delete(&self.key).if_revision(token).await?.applied && was_held)
         });
@@ -203,7 +201,7 @@ impl Lock {
             .map_or(Duration::ZERO, |until| until.saturating_duration_since(Instant::now()))
     }
 
-    /// Waits until the lock is lost, which is before anyone else can have it by its expiry.
+    /// Waits until the lock is lost or given up, which is before anyone else can have it by its expiry.
     pub fn lost(&self) -> impl Future<Output = ()> + Send + use<> {
         let mut held_until = self.held_until.clone();
         async move { _ = held_until.wait_for(Option::is_none).await }

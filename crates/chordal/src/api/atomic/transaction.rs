@@ -88,10 +88,17 @@ impl Transaction {
         self.then(copy(key), Action::Delete(()))
     }
 
-    /// Adds to a [counter](super::Atomic::add). If the key is none, no step is taken.
+    /// Adds to a [counter](super::Atomic::add). If the key holds anything else, no step is taken.
     #[allow(clippy::should_implement_trait, reason = "it is named as `Atomic::add`")]
     pub fn add(self, key: impl AsRef<[u8]>, amount: i64) -> Transaction {
         self.then(copy(key), Action::Add(amount))
+    }
+
+    /// If a condition fails, the [states](Outcome::states) have an empty value for each key that has one.
+    /// That spares the group's log a copy of large values.
+    pub fn without_values(mut self) -> Transaction {
+        self.0.omits_values = true;
+        self
     }
 
     pub(super) fn demand(mut self, key: Bytes, revision: Option<u64>) -> Transaction {

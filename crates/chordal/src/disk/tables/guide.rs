@@ -36,7 +36,7 @@ struct Fences {
 
 /// Where a key is, if the table has it.
 #[derive(Debug, PartialEq)]
-pub(super) enum Whereabouts {
+pub(super) enum BlockLocation {
     Nowhere,
     /// If it is `or_next`, the block's last key begins just like it.
     In {
@@ -86,19 +86,19 @@ impl Guide {
     }
 
     /// `hash` is the filter's, of `key`.
-    pub fn find(&self, key: &[u8], hash: u64) -> lsm_tree::Result<Whereabouts> {
+    pub fn find(&self, key: &[u8], hash: u64) -> lsm_tree::Result<BlockLocation> {
         let start = start_of(key);
         let part = self.filter_ends.count_below(start);
         if self.filter_ends.all.get(part).is_some_and(|end| *end != start)
             && !self.filters[part].maybe_contains_hash(hash)?
         {
-            return Ok(Whereabouts::Nowhere);
+            return Ok(BlockLocation::Nowhere);
         }
         let block = self.block_ends.count_below(start);
         Ok(match self.block_ends.all[block..] {
-            [] => Whereabouts::Nowhere,
-            [_, next, ..] if next == start => Whereabouts::Unknown,
-            [end, ..] => Whereabouts::In {
+            [] => BlockLocation::Nowhere,
+            [_, next, ..] if next == start => BlockLocation::Unknown,
+            [end, ..] => BlockLocation::In {
                 offset: self.offsets[block].into(),
                 bytes: (self.offsets[block + 1] - self.offsets[block]) as usize,
                 or_next: end == start,

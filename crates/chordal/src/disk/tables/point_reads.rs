@@ -11,7 +11,7 @@ use lsm_tree::table::{Block, BlockHandle, BlockOffset, DataBlock};
 use lsm_tree::{InternalValue, Table};
 
 use super::common::{LATEST, describe, owned};
-use super::guide::{Guide, Whereabouts};
+use super::guide::{BlockLocation, Guide};
 use super::snapshot::{Snapshot, table_for};
 use super::tree::Tables;
 use crate::disk::errors::Fallible;
@@ -41,6 +41,16 @@ impl Tables {
         };
         attempts.into_iter().zip(keys).map(finish).collect()
     }
+
+    /// Whether the guides that are in memory rule the key out. It never waits.
+    pub fn surely_lack(&self, key: &[u8]) -> bool {
+        let Some(snapshot) = self.published.try_read() else { return false };
+        let hash = standard_bloom::Builder::get_hash(key);
+        snapshot.runs.iter().filter_map(|run| table_for(run, key)).all(|table| {
+            let guide = snapshot.guides.get(&table.id()).and_then(|it| it.get()?.as_ref());
+            guide.is_some_and(|it| matches!(it.find(key, hash), Ok(BlockLocation::Nowhere)))
+        })
+    }
 }
 
 impl Reader<'_> {
@@ -61,16 +71,16 @@ impl Reader<'_> {
         let read = || Guide::read(table, &*self.file_of(table).ok()?, &self.tables.guide_room);
         let guide =
             self.snapshot.guides.get(&table.id()).and_then(|it| it.get_or_init(read).as_ref());
-        match guide.map_or(Ok(Whereabouts::Unknown), |it| it.find(key, hash))? {
-            Whereabouts::Nowhere => return Ok(Poll::Ready(None)),
-            Whereabouts::In { offset, bytes, or_next } => {
+        match guide.map_or(Ok(BlockLocation::Unknown), |it| it.find(key, hash))? {
+            BlockLocation::Nowhere => return Ok(Poll::Ready(None)),
+            BlockLocation::In { offset, bytes, or_next } => {
                 let block = self.block(table, offset, bytes)?;
                 let found = block.map(|it| DataBlock::new(it).point_read(key, LATEST));
                 if !(or_next && matches!(found, Poll::Ready(None))) {
                     return Ok(found);
                 }
             }
-            Whereabouts::Unknown => {}
+            BlockLocation::Unknown => {}
         }
         table.get(key, LATEST, hash).map(Poll::Ready)
     }

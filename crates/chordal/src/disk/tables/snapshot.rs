@@ -102,6 +102,10 @@ impl Published {
         self.snapshot.read().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub fn try_read(&self) -> Option<RwLockReadGuard<'_, Snapshot>> {
+        self.snapshot.try_read().ok()
+    }
+
     /// Runs `read`, but lets a waiting writer go first.
     pub fn giving_way<T>(&self, read: impl FnOnce() -> T) -> T {
         let _gate = self.gate.read().unwrap_or_else(PoisonError::into_inner);

@@ -51,11 +51,7 @@ impl HealthCheck {
         Ok(stopped)
     }
 
-    async fn forget(
-        &self,
-        space: Option<SpaceId>,
-        deadline: Instant,
-    ) -> Result<Vec<Standing>, Error> {
+    async fn forget(&self, space: SpaceId, deadline: Instant) -> Result<Vec<Standing>, Error> {
         let (me, roll) = self.whole_roll(deadline).await?;
         let spaces = roll.census().spaces();
         if spaces.len() < 2 {
@@ -63,15 +59,12 @@ impl HealthCheck {
                 "the ring has only one space of atomic keys, so there is none to forget",
             ));
         }
-        let own = roll
-            .statuses()
-            .find(|it| it.around.node == me)
-            .and_then(|it| it.atomic.as_ref()?.space);
-        let space = space.or(own).filter(|it| spaces.contains(it));
-        let unknown =
-            || Error::refused("the ring has no such space; `chordal atomic groups` lists them");
-        let (space, members) =
-            (space.ok_or_else(unknown)?, roll.statuses().filter(|it| it.atomic.is_some()));
+        if !spaces.contains(&space) {
+            return Err(Error::refused(
+                "the ring has no such space; `chordal atomic groups` lists them",
+            ));
+        }
+        let members = roll.statuses().filter(|it| it.atomic.is_some());
         let orders = Vec::from_iter(members.map(|it| (&it.around.node, Order::Forget(space))));
         self.give(&me, orders, deadline).await?;
         self.grown(deadline).await
