@@ -465,11 +465,11 @@ impl Sim {
                 .plan(self.now + DISK_RETRY, (id, Input::Synced { life: host.life }));
         }
         if let Some(batch) = host.syncing.take() {
-            let has_ballot =
-                || batch.rows().any(|(key, row)| atomic::is_ballot(key) && row.is_some());
+            let has_vote =
+                || batch.rows().any(|(key, row)| atomic::is_hard_state(key) && row.is_some());
             if self.fragility > 0.0
                 && host.config.has_disk
-                && has_ballot()
+                && has_vote()
                 && happens(&mut self.random, self.fragility)
             {
                 self.agenda.plan(

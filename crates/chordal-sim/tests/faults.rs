@@ -37,8 +37,3 @@ fn a_hundred_and_fifty_seeds_keep_the_promises_of_atomic_keys() {
     assert!(tally.answered > 2 * tally.unknown && rare.iter().all(|it| *it > 0), "{tally:?}");
     assert_eq!(run(3), run(3));
 }
-
-#[test]
-fn a_leader_does_not_flood_a_dead_heir() {
-    faults::atomic::run(8866).unwrap();
-}

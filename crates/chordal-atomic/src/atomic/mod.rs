@@ -25,6 +25,7 @@ use crate::protocol::env::Env;
 use crate::protocol::messages::{Hint, Kind};
 use crate::protocol::outbox::Outbox;
 use crate::protocol::raft_messages::DiskState;
+use crate::relay::Relay;
 use crate::replica::Replica;
 use crate::replica::replicas::Replicas;
 use crate::{
@@ -56,6 +57,7 @@ pub struct Atomic {
     catch_up: CatchUp,
     coordinator: Coordinator,
     founding: Founding,
+    relay: Relay,
     /// When to tell those who wait that there is no key space, unless it has heard of one by then.
     give_up_at: Time,
     /// The keys of the rows that the driver is reading.
@@ -100,6 +102,7 @@ impl Atomic {
             catch_up: CatchUp::default(),
             coordinator: Coordinator::new(&mut random),
             founding: Founding::new(),
+            relay: Relay::default(),
             give_up_at: Time::NEVER,
             prefetching: HashSet::default(),
             has_news: true,
@@ -122,7 +125,7 @@ impl Atomic {
         let Atomic { replicas, catch_up, coordinator, founding, .. } = self;
         let deadlines =
             [replicas.deadline(), catch_up.deadline(), coordinator.deadline(), founding.deadline()];
-        deadlines.into_iter().fold(self.give_up_at, Time::min)
+        deadlines.into_iter().fold(self.give_up_at.min(self.relay.deadline()), Time::min)
     }
 
     /// Ends a turn, if the deadline has passed. `around` is the node's lists, if it is a member.
@@ -134,6 +137,7 @@ impl Atomic {
         self.note_disk_state(disk);
         let Atomic { env, random, out, replicas, .. } = self;
         self.founding.tick(env, random, out, disk, &mut self.identity);
+        self.relay.tick(env, out, self.identity.space, around.and_then(Neighbourhood::successor));
         self.catch_up.tick(env, out, disk, replicas);
         replicas.garbage.tick(env, disk)?;
         let own_term =
@@ -319,6 +323,7 @@ impl Atomic {
         if let Some(around) = around {
             self.directory.ring_changed(env, around);
             self.founding.ring_changed(env, &self.identity);
+            self.has_news |= self.identity.space.is_some();
         }
         self.reconsider();
     }

@@ -44,7 +44,7 @@ pub(crate) fn hard_state(serial: Serial) -> Name {
 }
 
 /// Whether this is the key of a replica's term and vote.
-pub fn is_ballot(key: &[u8]) -> bool {
+pub fn is_hard_state(key: &[u8]) -> bool {
     matches!(key, [b'p', _, _, _, _, _, _, _, _, b'b'])
 }
 

@@ -101,7 +101,7 @@ impl Mover {
         let (stood_for, newcomer) = (env.now - self.wanted_since, plan.newcomer());
         let patience = if self.injected.is_some() { Duration::ZERO } else { plan.patience() };
         let is_too_long =
-            around.is_some_and(|it| group.id.span.share() > SPLIT_SLACK * mean_gap(it) / 2.0);
+            around.is_some_and(|it| group.id.span.share() > SPLIT_SLACK * mean_gap(env, it) / 2.0);
         let halves = group
             .id
             .span
@@ -263,7 +263,7 @@ impl Plan<'_> {
 }
 
 /// Between the nodes of these lists, as a share of the ring.
-fn mean_gap(around: &Neighbourhood) -> f64 {
+fn mean_gap(env: &Env, around: &Neighbourhood) -> f64 {
     let (before, after) = (&around.predecessors.peers, &around.successors.peers);
     if around.successors.whole {
         return 1.0 / (after.len() + 1) as f64;
@@ -272,10 +272,9 @@ fn mean_gap(around: &Neighbourhood) -> f64 {
         (&around.node, |ids: chordal_ring::Id| ids.to_number(64) as f64 / u64::MAX as f64);
     let reach = share(me.id - before.last().unwrap_or(me).id)
         + share(after.last().unwrap_or(me).id - me.id);
-    // Lists that are still being filled say too little, and a split cannot be taken back.
-    if before.len() == after.len() && !after.is_empty() {
-        reach / (2 * after.len()) as f64
-    } else {
-        1.0
-    }
+    // Lists that are still being filled say too little, and a split cannot be taken back. But they
+    // differ for good where a neighbour keeps shorter ones, as one without a zone does.
+    let gaps = before.len() + after.len();
+    let are_filled = before.len() == after.len() || gaps >= env.config.window;
+    if are_filled && !before.is_empty() && !after.is_empty() { reach / gaps as f64 } else { 1.0 }
 }

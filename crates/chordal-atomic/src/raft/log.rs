@@ -190,16 +190,16 @@ impl Log {
 
     /// Writes what has changed.
     pub fn save(&mut self, disk: &mut Disk, serial: Serial) {
-        let is_new_ballot = self.hard_state_batch == Some(UNWRITTEN);
+        let has_new_hard_state = self.hard_state_batch == Some(UNWRITTEN);
         let last = self.last_index();
-        if !is_new_ballot && (self.written, self.rows.end) == (last, last + 1) {
+        if !has_new_hard_state && (self.written, self.rows.end) == (last, last + 1) {
             return;
         }
         (self.written + 1..self.rows.end).for_each(|row| disk.delete(&layout::entry(serial, row)));
         for (index, entry) in self.after(self.written) {
             disk.put_new(&layout::entry(serial, index), entry);
         }
-        if is_new_ballot {
+        if has_new_hard_state {
             disk.put(&layout::hard_state(serial), &self.hard_state);
             self.hard_state_batch = Some(disk.last_batch());
         }

@@ -1,15 +1,15 @@
 //! Atomic keys: how groups follow the ring, what they cost, and what an operator can do. Their
 //! safety under faults is the fault simulator's to check.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
 use chordal_commands::transaction::{self, Action, DATABASE, Step, Transaction};
-use chordal_core::Config;
 use chordal_core::atomic::{Job, NOT_FOUNDED, Order, Standing, position_of};
 use chordal_core::client::{FailureKind, Operation, Outcome};
 use chordal_core::wire::Body;
+use chordal_core::{Config, Id};
 use chordal_sim::{HostId, Sim, oracle};
 use prost::Message;
 
@@ -113,6 +113,67 @@ fn load_and_leaders_spread_evenly_over_64_nodes() {
         standings.len()
     );
     assert!(most_held < 1.5 && most_led <= 1.5 && least_led >= 0.5);
+}
+
+#[test]
+fn groups_split_though_the_nodes_keep_lists_of_different_lengths() {
+    for_seeds(4, |seed| {
+        let mut sim = Sim::new(seed);
+        for host in 0..24 {
+            sim.join(0, |config| config.successors = Some([4, 7, 16][host % 3]));
+        }
+        sim.run_for(seconds(60));
+        sim.client(0).call(Operation::Order(Order::Found)).unwrap();
+        let longest = |sim: &Sim| {
+            oracle::groups(sim).standings().iter().map(|it| it.span.share()).fold(0.0, f64::max)
+        };
+        let is_split = |sim: &mut Sim| match longest(sim) {
+            ..=0.0625 => Ok(()),
+            share => Err(format!("a group has {share} of the ring")),
+        };
+        oracle::eventually(&mut sim, is_split).unwrap();
+    });
+}
+
+#[test]
+fn nodes_that_crowd_behind_a_window_hear_of_the_keys_too() {
+    let mut sim = Sim::new(1);
+    for number in 1..=20 {
+        sim.join(0, |config| config.id = Some(Id::from_number(number, 32)));
+    }
+    settle(&mut sim);
+    sim.client(0).call(Operation::Order(Order::Found)).unwrap();
+    await_groups(&mut sim);
+    sim.crash(15);
+    sim.wipe(15);
+    sim.restart(15, |_| {});
+    settle(&mut sim);
+    await_groups(&mut sim);
+}
+
+#[test]
+fn a_leader_does_not_flood_a_dead_heir() {
+    let mut sim = founded(1, 3, |_| {});
+    let heir = voters_of(&sim, "k")[0];
+    sim.network.refuses_connections = true;
+    sim.crash(heir);
+    add(&mut sim, (heir + 1) % 3, "k", 1).unwrap();
+    let told = Rc::new(Cell::new(0));
+    let count = told.clone();
+    sim.network.tap = Some(Box::new(move |_, _, message, _| {
+        let body = format!("{:?}", message.clone().into_body());
+        count.set(count.get() + usize::from(body.contains("TakeOver")));
+    }));
+    sim.restart(heir, |_| {});
+    let limit = sim.now() + seconds(60);
+    while told.get() == 0 {
+        assert!(sim.step(limit));
+    }
+    sim.crash(heir);
+    let limit = sim.now() + seconds(1);
+    while sim.step(limit) {
+        assert!(told.get() < 20);
+    }
 }
 
 fn assert_idles_as_ten_nodes_do(size: usize) {
