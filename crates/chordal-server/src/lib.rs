@@ -21,7 +21,6 @@ mod cursor;
 mod front;
 mod http;
 mod listener;
-mod locks;
 mod metrics;
 mod redis;
 mod server;

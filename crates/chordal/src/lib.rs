@@ -55,7 +55,7 @@ pub mod serving {
     pub use chordal_core::atomic::{CURSOR_BITS, Job, NOT_FOUNDED, position_of};
     pub use chordal_core::client::Brief;
 
-    pub use crate::api::atomic::commands::{ask, job_for, position_for};
+    pub use crate::api::atomic::commands::{KeyPages, ask, job_for, position_for};
     pub use crate::api::atomic::jobs::{run_alone, run_together};
     pub use crate::api::batches::{Setting, get_briefly, set_all};
     pub use crate::api::broadcasts::{broadcast, can_listen, listen};

@@ -102,7 +102,7 @@ impl Command {
 
     /// Refuses a key that is too long.
     pub fn check_keys(&self, args: &[impl AsRef<[u8]>]) -> Answer<()> {
-        self.keys.of(args).try_for_each(|key| check_key(key.as_ref()))
+        self.keys.of(args).try_for_each(|key| check_length("key", key.as_ref()))
     }
 }
 
@@ -113,13 +113,12 @@ pub fn fits_arity(arity: i64, words: usize) -> bool {
 
 /// Refuses to publish to a channel with a long name, since every subscribed pattern is tried on it.
 pub fn check_channel(name: &[u8]) -> Answer<()> {
-    let too_long = || error(format_args!("the channel is over the limit of {MAX_KEY_BYTES} bytes"));
-    if name.len() > MAX_KEY_BYTES { Err(too_long()) } else { Ok(()) }
+    check_length("channel", name)
 }
 
-fn check_key(key: &[u8]) -> Answer<()> {
-    let too_long = || error(format_args!("the key is over the limit of {MAX_KEY_BYTES} bytes"));
-    if key.len() > MAX_KEY_BYTES { Err(too_long()) } else { Ok(()) }
+fn check_length(what: &str, name: &[u8]) -> Answer<()> {
+    let too_long = || error(format_args!("the {what} is over the limit of {MAX_KEY_BYTES} bytes"));
+    if name.len() > MAX_KEY_BYTES { Err(too_long()) } else { Ok(()) }
 }
 
 impl Keys {

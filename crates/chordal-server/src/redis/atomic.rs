@@ -18,7 +18,6 @@ use super::notices::Publication;
 use super::room::Room;
 use super::session::Session;
 use super::subscriptions;
-use crate::locks::lock;
 
 /// What a command takes in a program, beyond its words.
 const FRAMING_BYTES: usize = 32;
@@ -126,7 +125,7 @@ impl<'a, W: AsRef<[u8]>> Wave<'a, W> {
         }
         let lone = self.parts.first().filter(|_| self.parts.len() == 1).map(|it| it.command.name);
         let running = pin!(async {
-            if lone.is_some() && lone == *lock(&session.idle_write) {
+            if lone.is_some() && lone == *session.idle_write.lock() {
                 self.drafts[0].is_write = false;
                 self.run(ring).await;
                 if self.results.pop_if(|it| matches!(it, Ok(None))).is_some() {
@@ -137,7 +136,7 @@ impl<'a, W: AsRef<[u8]>> Wave<'a, W> {
             }
             self.run(ring).await;
             let is_idle = matches!(&self.results[..], [Ok(Some(it))] if it.begins_idly());
-            *lock(&session.idle_write) = lone.filter(|_| is_idle && !self.has_scripts);
+            *session.idle_write.lock() = lone.filter(|_| is_idle && !self.has_scripts);
             Ok(())
         });
         session.presence.attend(running).await

@@ -16,7 +16,6 @@ use tokio::time::sleep;
 use super::atomic;
 use super::lines::Line;
 use super::session::Session;
-use crate::locks::lock;
 
 /// How long one job waits at the leader. A leader that has frozen holds its waiters up for as long.
 const WAIT_MS: u32 = 2000;
@@ -33,7 +32,7 @@ pub async fn pop(session: &Session, command: &'static Command, args: &[Bytes]) -
     let line = session.port.lines.line_for((session.database, errand, keys.clone()));
     let job = Job { wait_ms: WAIT_MS, ..job_for(session.database, errand, &keys) };
     let (unblock, unblocked) = oneshot::channel();
-    lock(&session.client.state).unblock = Some(unblock);
+    session.client.state.lock().unblock = Some(unblock);
     let interruption = async {
         tokio::select! {
             () = timeout => Reply::NilArray,
@@ -53,7 +52,7 @@ pub async fn pop(session: &Session, command: &'static Command, args: &[Bytes]) -
         }
         // With enough for more than one, the next need not wait for this pop.
         turn.take_if(|_| available > 1);
-        *lock(&session.idle_write) = None;
+        *session.idle_write.lock() = None;
         if let Some(reply) = attempt(session, command, args).await? {
             return Ok(reply);
         }

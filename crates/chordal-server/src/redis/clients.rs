@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -12,9 +12,9 @@ use chordal_commands::redis::reply::{
     Answer, OK, Reply, at_least, count, error, integer, optional, syntax_error, unknown_subcommand,
     wrong_arity,
 };
+use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
-use crate::locks::lock;
 use crate::token::{Grant, Tokens};
 
 const MAX_NAME_BYTES: usize = 256;
@@ -62,22 +62,22 @@ impl Clients {
     pub fn add(&self, addresses: [SocketAddr; 2]) -> Arc<Client> {
         let (id, (state, killed)) = (self.last_id.fetch_add(1, Relaxed) + 1, Default::default());
         let client = Arc::new(Client { id, addresses, born_at: Instant::now(), state, killed });
-        lock(&self.all).insert(id, client.clone());
+        self.all.lock().insert(id, client.clone());
         client
     }
 
     pub fn remove(&self, id: u64) {
-        lock(&self.all).remove(&id);
+        self.all.lock().remove(&id);
     }
 
     pub fn list(&self) -> Vec<Arc<Client>> {
-        lock(&self.all).values().cloned().collect()
+        self.all.lock().values().cloned().collect()
     }
 
     /// Closes those that have rights which these tokens do not give them.
     pub fn revoke(&self, tokens: &Tokens) {
         let is_revoked = |client: &Arc<Client>| {
-            lock(&client.state).grant.as_ref().is_some_and(|it| !tokens.still_allow(it))
+            client.state.lock().grant.as_ref().is_some_and(|it| !tokens.still_allow(it))
         };
         self.list().into_iter().filter(is_revoked).for_each(|it| self.kill(&it));
     }
@@ -92,11 +92,11 @@ impl Clients {
     ) -> Answer {
         Ok(match (subcommand, args) {
             (b"id", []) => count(me.id),
-            (b"getname", []) => optional(lock(&me.state).name.clone()),
+            (b"getname", []) => optional(me.state.lock().name.clone()),
             (b"setname", [name]) => me.set_name(name)?,
             (b"setinfo", [what, text]) => {
                 let place = usize::from(what.eq_ignore_ascii_case(b"lib-ver"));
-                lock(&me.state).library[place] =
+                me.state.lock().library[place] =
                     if is_plain(text) { text.clone() } else { Bytes::new() };
                 OK
             }
@@ -177,8 +177,8 @@ impl Clients {
             Some(b"error") => Reply::Error("UNBLOCKED client unblocked via CLIENT UNBLOCK".into()),
             _ => return Err(error("CLIENT UNBLOCK reason should be TIMEOUT or ERROR")),
         };
-        let client = lock(&self.all).get(&(integer(id)? as u64)).cloned();
-        let unblock = client.and_then(|it| lock(&it.state).unblock.take());
+        let client = self.all.lock().get(&(integer(id)? as u64)).cloned();
+        let unblock = client.and_then(|it| it.state.lock().unblock.take());
         Ok(count(unblock.is_some_and(|it| it.send(reply).is_ok())))
     }
 }
@@ -190,22 +190,22 @@ impl Client {
                 "Client names cannot contain spaces, newlines or special characters.",
             ));
         }
-        lock(&self.state).name = Some(name.clone()).filter(|name| !name.is_empty());
+        self.state.lock().name = Some(name.clone()).filter(|name| !name.is_empty());
         Ok(OK)
     }
 
     pub fn is_blocked(&self) -> bool {
-        lock(&self.state).unblock.as_ref().is_some_and(|it| !it.is_closed())
+        self.state.lock().unblock.as_ref().is_some_and(|it| !it.is_closed())
     }
 
     pub fn is_subscriber(&self) -> bool {
-        lock(&self.state).activity.is_some_and(|it| it.subscriptions != [0; 3])
+        self.state.lock().activity.is_some_and(|it| it.subscriptions != [0; 3])
     }
 
     /// Its line in CLIENT LIST. Redis's buffers have no counterpart here, but clients' parsers expect their fields.
     fn describe(&self) -> String {
         let (is_blocked, is_subscriber, state) =
-            (self.is_blocked(), self.is_subscriber(), lock(&self.state));
+            (self.is_blocked(), self.is_subscriber(), self.state.lock());
         let Client { id, addresses: [address, local], born_at, .. } = self;
         let Activity { at, command, database, is_resp3, subscriptions: [sub, psub, ssub], queued } =
             state.activity.unwrap_or(Activity {

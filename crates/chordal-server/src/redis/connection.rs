@@ -18,7 +18,6 @@ use super::session::Session;
 use super::table::catalogue;
 use super::{data, databases, multi, sentinel, subscriptions};
 use crate::front::DATABASES;
-use crate::locks::lock;
 use crate::token::Rights;
 
 const MAX_PATTERN_BYTES: usize = 256;
@@ -76,7 +75,6 @@ impl Session {
             ("flushall", _) => self.flush_all(args).await?,
 
             ("publish" | "spublish", _) => {
-                chordal_commands::redis::check_channel(&words[1])?;
                 let counts =
                     subscriptions::publish(self.ring()?, Vec::from_iter(Publication::of(words)))
                         .await?;
@@ -165,7 +163,7 @@ impl Session {
             ));
         }
         self.rights = Some(grant.rights);
-        lock(&self.client.state).grant = Some(grant);
+        self.client.state.lock().grant = Some(grant);
         Ok(OK)
     }
 
@@ -175,7 +173,7 @@ impl Session {
         (self.block, self.own_ring, self.is_resp3) = (None, None, false);
         (self.database, self.rights) =
             (self.front.database(0), self.front.tokens.borrow().is_none().then_some(Rights::Full));
-        lock(&self.client.state).grant = None;
+        self.client.state.lock().grant = None;
         self.client.set_name(&Bytes::new()).map(|_| Reply::Status("RESET"))
     }
 

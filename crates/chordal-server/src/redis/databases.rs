@@ -3,7 +3,7 @@
 
 use bytes::Bytes;
 use chordal::Handle;
-use chordal::serving::{CURSOR_BITS, MAX_BATCH, ask, job_for};
+use chordal::serving::{CURSOR_BITS, KeyPages, MAX_BATCH, ask, job_for};
 use chordal_commands::redis::reply::{Answer, OK, Reply, count, optional, values};
 use chordal_commands::transaction::DATABASE;
 use chordal_commands::{SCRIPTS, number};
@@ -24,7 +24,7 @@ pub async fn run(ring: &Handle, database: u8, name: &str, args: &[Bytes]) -> Ans
         ("randomkey", _) => optional(random_key(ring, database).await?),
         ("keys", [pattern]) => {
             let (mut pages, mut found, room) =
-                (Pages::new(database, 0), Vec::new(), Room::for_one_reply());
+                (KeyPages::new(database, 0), Vec::new(), Room::for_one_reply());
             while let Some(keys) = pages.next(ring, pattern, PAGE_KEYS).await? {
                 keys.iter().try_for_each(|key| room.take(key))?;
                 found.extend(keys);
@@ -40,7 +40,7 @@ pub async fn run(ring: &Handle, database: u8, name: &str, args: &[Bytes]) -> Ans
 
 /// Deletes every key that is there throughout.
 pub async fn flush(ring: &Handle, database: u8) -> Answer<()> {
-    let mut pages = Pages::new(database, 0);
+    let mut pages = KeyPages::new(database, 0);
     while let Some(keys) = pages.next(ring, b"*", PAGE_KEYS).await? {
         let together = keys.chunks(if database == DATABASE { 1 } else { MAX_BATCH });
         let jobs = Vec::from_iter(together.map(|keys| job_for(database, "del", keys)));
@@ -71,7 +71,7 @@ pub async fn tally(ring: &Handle, database: u8) -> Answer<Tally> {
 
 async fn random_key(ring: &Handle, database: u8) -> Answer<Option<Bytes>> {
     for start in [fastrand::u64(..1 << CURSOR_BITS), 0] {
-        let mut pages = Pages::new(database, start);
+        let mut pages = KeyPages::new(database, start);
         while let Some(keys) = pages.next(ring, b"*", b"8").await? {
             if let Some(key) = fastrand::choice(keys) {
                 return Ok(Some(key));
@@ -79,29 +79,4 @@ async fn random_key(ring: &Handle, database: u8) -> Answer<Option<Bytes>> {
         }
     }
     Ok(None)
-}
-
-struct Pages {
-    database: u8,
-    cursor: Option<Bytes>,
-}
-
-impl Pages {
-    fn new(database: u8, cursor: u64) -> Pages {
-        Pages { database, cursor: Some(cursor.to_string().into()) }
-    }
-
-    async fn next(
-        &mut self,
-        ring: &Handle,
-        pattern: &[u8],
-        count: &[u8],
-    ) -> Answer<Option<Vec<Bytes>>> {
-        let Some(cursor) = self.cursor.take() else { return Ok(None) };
-        let job =
-            job_for(self.database, "scan", &[&cursor[..], b"match", pattern, b"count", count]);
-        let mut leaves = ask(ring, job).await?.into_iter();
-        self.cursor = leaves.next().filter(|it| it != "0");
-        Ok(Some(leaves.collect()))
-    }
 }

@@ -1,17 +1,17 @@
 //! Who has subscribed to what on this port. No other node knows: every message is broadcast. So a
 //! subscription holds from the moment that it is confirmed, and no change of the ring can disturb it.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use chordal_commands::redis::glob::{Glob, TooCostly};
 use foldhash::HashMap;
+use parking_lot::Mutex;
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::clients::Client;
 use super::notices::{Kind, Publication};
-use crate::locks::lock;
 
 /// A subscriber that is this far behind is cut off.
 const MAX_UNREAD_BYTES: usize = 32 << 20;
@@ -38,11 +38,11 @@ pub struct Letter {
 
 impl Hub {
     pub fn add(&self, kind: Kind, name: Bytes, mailbox: Arc<Mailbox>) {
-        lock(&self.0)[kind as usize].entry(name).or_default().insert(mailbox.client.id, mailbox);
+        self.0.lock()[kind as usize].entry(name).or_default().insert(mailbox.client.id, mailbox);
     }
 
     pub fn remove(&self, kind: Kind, name: &[u8], client: u64) {
-        let all = &mut lock(&self.0)[kind as usize];
+        let all = &mut self.0.lock()[kind as usize];
         if all.get_mut(name).is_some_and(|it| it.remove(&client).is_some() && it.is_empty()) {
             all.remove(name);
         }
@@ -50,7 +50,7 @@ impl Hub {
 
     /// Returns how many have got each.
     pub fn deliver(&self, publications: Vec<Publication>) -> Vec<Bytes> {
-        let all = lock(&self.0);
+        let all = self.0.lock();
         let deliver = |Publication { kind, channel, text }| {
             let direct = all[kind as usize].get(channel).map(|it| (None, it));
             let patterns = all[Kind::Pattern as usize].iter().filter(|(pattern, subscribers)| {
@@ -82,12 +82,12 @@ impl Hub {
     }
 
     pub fn names(&self, kind: Kind, pattern: &[u8]) -> Vec<Bytes> {
-        let (all, mut glob) = (lock(&self.0), Glob::new(pattern));
+        let (all, mut glob) = (self.0.lock(), Glob::new(pattern));
         all[kind as usize].keys().filter(|it| glob.matches(it).unwrap_or(false)).cloned().collect()
     }
 
     pub fn counts(&self, kind: Kind, names: Vec<&[u8]>) -> Vec<Bytes> {
-        let all = &lock(&self.0)[kind as usize];
+        let all = &self.0.lock()[kind as usize];
         names
             .into_iter()
             .map(|it| all.get(it).map_or(0, |it| it.len()).to_string().into())
@@ -96,7 +96,7 @@ impl Hub {
 
     /// How many names of this kind have subscribers.
     pub fn size(&self, kind: Kind) -> usize {
-        lock(&self.0)[kind as usize].len()
+        self.0.lock()[kind as usize].len()
     }
 }
 

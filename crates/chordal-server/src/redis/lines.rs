@@ -1,11 +1,10 @@
 //! The clients that are blocked on this port.
 
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use foldhash::HashMap;
-
-use crate::locks::lock;
+use parking_lot::Mutex;
 
 /// Those who wait for the same keys stand in a line, and only the first waits at the leader. So a push
 /// wakes one client on each node, and that is the one who came first.
@@ -18,7 +17,7 @@ pub type Line = tokio::sync::Mutex<()>;
 
 impl Lines {
     pub fn line_for(&self, awaited: Awaited) -> Arc<Line> {
-        let mut lines = lock(&self.0);
+        let mut lines = self.0.lock();
         if lines.len() == lines.capacity() {
             lines.retain(|_, line| line.strong_count() > 0);
         }

@@ -3,15 +3,15 @@
 
 use std::io;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use futures_util::FutureExt;
+use parking_lot::Mutex;
 use tokio::io::{AsyncWriteExt, BufWriter, WriteHalf};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use super::encoded::Encoded;
 use crate::listener::Stream;
-use crate::locks::lock;
 
 /// Every connection has this much to itself, and may borrow this much of what all share.
 const OWN_BYTES: u32 = 256 << 10;
@@ -50,7 +50,7 @@ pub fn open(
     let sending = async move {
         loop {
             let next = queue.recv().await;
-            let mut writer = lock(&line).writer.take().ok_or(io::ErrorKind::BrokenPipe)?;
+            let mut writer = line.lock().writer.take().ok_or(io::ErrorKind::BrokenPipe)?;
             let Some((bytes, _room)) = next else { return writer.shutdown().await };
             for part in bytes.parts {
                 writer.write_all(&part).await?;
@@ -59,7 +59,7 @@ pub fn open(
             if queue.is_empty() {
                 writer.flush().await?;
             }
-            let mut line = lock(&line);
+            let mut line = line.lock();
             (line.writer, line.backlog) = (Some(writer), line.backlog - 1);
         }
     };
@@ -71,7 +71,7 @@ impl Outbox {
     pub async fn send_at_once(&self, mut bytes: Encoded) -> io::Result<()> {
         // A large reply must have its share before any of it is written.
         if let (Line { writer: Some(writer), backlog: 0 }, true) = (
-            &mut *lock(&self.line),
+            &mut *self.line.lock(),
             bytes.parts.is_empty() && bytes.len() + OVERHEAD_BYTES <= OWN_BYTES as usize,
         ) {
             let socket = writer.get_mut();
@@ -115,7 +115,7 @@ impl Outbox {
     }
 
     fn queue(&self, unsent: Unsent) -> io::Result<()> {
-        lock(&self.line).backlog += 1;
+        self.line.lock().backlog += 1;
         self.unsent.send(unsent).map_err(|_| io::ErrorKind::BrokenPipe.into())
     }
 }

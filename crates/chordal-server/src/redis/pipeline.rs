@@ -117,9 +117,7 @@ async fn run_publications(
     let (started, mut bytes) = (Instant::now(), 0);
     let is_next = |words: &&Words| {
         bytes += words.iter().map(Bytes::len).sum::<usize>();
-        bytes < PUBLISHED_BYTES
-            && session.admit(words).is_ok_and(|it| it.name() == "publish")
-            && chordal_commands::redis::check_channel(&words[1]).is_ok()
+        bytes < PUBLISHED_BYTES && session.admit(words).is_ok_and(|it| it.name() == "publish")
     };
     let publications =
         Vec::from_iter(commands.iter().take_while(is_next).filter_map(|it| Publication::of(it)));

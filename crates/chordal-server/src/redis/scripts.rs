@@ -1,8 +1,6 @@
 //! Scripts by their digests. The ring keeps them as atomic keys, in a database that no client can select,
 //! and each front keeps those that it has used. A leader is always sent a script's text.
 
-use std::sync::Mutex;
-
 use bytes::Bytes;
 use chordal::Handle;
 use chordal::serving::{ask, job_for};
@@ -12,9 +10,9 @@ use chordal_commands::redis::reply::{
 };
 use chordal_commands::redis::{Command, digest};
 use foldhash::{HashMap, HashSet};
+use parking_lot::Mutex;
 
 use super::databases;
-use crate::locks::lock;
 
 const MAX_CACHED_BYTES: usize = 32 << 20;
 const OVERHEAD_BYTES: usize = 128;
@@ -43,7 +41,7 @@ impl Scripts {
     ) -> Option<&'static Command> {
         let (Some(rest), [name, script, ..]) = (command.name.strip_prefix("evalsha"), &mut *words)
         else {
-            let (name, cache) = (digest(words.get(1)?).into_bytes(), lock(&self.0));
+            let (name, cache) = (digest(words.get(1)?).into_bytes(), self.0.lock());
             let is_shared = cache.texts.contains_key(&name) && !cache.unshared.contains(&name);
             return is_shared.then_some(command);
         };
@@ -92,7 +90,7 @@ impl Scripts {
                     };
                     // A writer must load what only this front has, or no other would.
                     let is_here = self.text(&name).is_some()
-                        && !(may_write && lock(&self.0).unshared.contains(&name));
+                        && !(may_write && self.0.lock().unshared.contains(&name));
                     found.push(count(name.len() == DIGEST_BYTES && (is_here || is_kept().await?)));
                 }
                 Reply::Array(found)
@@ -111,11 +109,11 @@ impl Scripts {
     }
 
     pub fn forget(&self) {
-        *lock(&self.0) = Cache::default();
+        *self.0.lock() = Cache::default();
     }
 
     pub fn cached(&self) -> usize {
-        lock(&self.0).texts.len()
+        self.0.lock().texts.len()
     }
 
     /// Without a ring, only this front keeps it.
@@ -136,11 +134,11 @@ impl Scripts {
 
     fn text(&self, name: &[u8]) -> Option<Bytes> {
         let name = Some(name).filter(|it| it.len() == DIGEST_BYTES)?;
-        lock(&self.0).texts.get(&name.to_ascii_lowercase()).cloned()
+        self.0.lock().texts.get(&name.to_ascii_lowercase()).cloned()
     }
 
     fn cache(&self, name: Vec<u8>, text: &[u8], is_shared: bool) {
-        let mut cache = lock(&self.0);
+        let mut cache = self.0.lock();
         if is_shared {
             cache.unshared.remove(&name);
         }

@@ -1,7 +1,7 @@
 //! What a connection's commands have left set, and which it may send now.
 
 use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -9,6 +9,7 @@ use chordal::Handle;
 use chordal::serving::Presence;
 use chordal_commands::redis::Command;
 use chordal_commands::redis::reply::{Answer, Reply, error, wrong_arity};
+use parking_lot::Mutex;
 
 use super::block::{Block, Watch};
 use super::clients::{Activity, Client};
@@ -17,7 +18,6 @@ use super::rights;
 use super::subscriptions::Subscriptions;
 use super::table::{self, Admitted};
 use crate::front::{Front, LOADING};
-use crate::locks::lock;
 use crate::metrics::Meter;
 use crate::token::Rights;
 
@@ -96,6 +96,9 @@ impl Session {
         {
             return Err(error(NO_MULTI));
         }
+        if let ("publish" | "spublish", [_, channel, ..]) = (name, words) {
+            chordal_commands::redis::check_channel(channel)?;
+        }
         // As in Redis, a client can set its connection up meanwhile, and PING tells when it is over.
         if name == "ping" {
             self.ring()?;
@@ -127,7 +130,7 @@ impl Session {
 
     /// Shows CLIENT LIST how it stands.
     pub fn note(&self, command: &'static str, at: Instant) {
-        lock(&self.client.state).activity = Some(Activity {
+        self.client.state.lock().activity = Some(Activity {
             at,
             command,
             database: self.front.database(self.database),

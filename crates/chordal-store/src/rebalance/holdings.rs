@@ -24,8 +24,8 @@ pub(crate) fn answer(
         return out.send(from, Refusal::new(token, Reason::NotYet));
     }
     replica.coverage.add_co_holder(arc, from);
-    replica.save_coverage();
     replica.demand_sync(env);
+    replica.save_coverage();
     let (co_holders, origin) = (replica.coverage.co_holders(arc), replica.coverage.origin);
     let holdings = Holdings { token, held, co_holders, origin, has_other_rows };
     if replica.disk().is_synced() || out.is_stuck_on(replica.disk()) {

@@ -1,8 +1,9 @@
 //! Those in this process who hear a node's broadcasts.
 
-use std::sync::{Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::Weak;
 
 use bytes::Bytes;
+use parking_lot::{Mutex, MutexGuard};
 
 /// Hears broadcasts. It is called on the protocol's thread, so it must be quick.
 pub trait Listener: Send + Sync {
@@ -24,6 +25,6 @@ impl Listeners {
     }
 
     fn all(&self) -> MutexGuard<'_, Vec<Weak<dyn Listener>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }

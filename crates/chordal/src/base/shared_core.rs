@@ -2,11 +2,12 @@
 //! node's copy alone answers is then done on the spot, with no queue, timer or wake-up.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use chordal_core::Node;
 use chordal_core::client::{Get, Outcome};
+use parking_lot::{Mutex, MutexGuard};
 
 use super::batch_call::Briefs;
 use super::clock::Clock;
@@ -43,16 +44,16 @@ impl SharedCore {
     }
 
     pub fn lock(&self) -> MutexGuard<'_, Option<Node>> {
-        self.core.lock().unwrap_or_else(PoisonError::into_inner)
+        self.core.lock()
     }
 
     pub fn hot_keys(&self) -> MutexGuard<'_, HotKeys> {
-        self.hot_keys.lock().unwrap_or_else(PoisonError::into_inner)
+        self.hot_keys.lock()
     }
 
     /// Without waiting for anything: a busy core is asked in the usual way.
     pub fn read_own_copy(&self, get: &Get) -> Option<Outcome> {
-        let (mut core, now) = (self.core.try_lock().ok()?, self.clock.now());
+        let (mut core, now) = (self.core.try_lock()?, self.clock.now());
         let outcome = core.as_mut()?.read_own_copy(now, get)?;
         self.hot_keys().note(now.time, false, || Some((0, &get.key)));
         Some(outcome)
@@ -61,7 +62,7 @@ impl SharedCore {
     /// The same for each key that is small.
     pub fn read_small_copies(&self, keys: &[Bytes]) -> Briefs {
         match self.core.try_lock().as_deref_mut() {
-            Ok(Some(core)) => {
+            Some(Some(core)) => {
                 let (now, mut hot_keys) = (self.clock.now(), self.hot_keys());
                 let found = core.read_small_copies(now, keys).zip(keys).map(|(brief, key)| {
                     brief.inspect(|_| hot_keys.note(now.time, false, || Some((0, key)))).map(Ok)

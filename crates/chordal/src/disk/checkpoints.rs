@@ -1,12 +1,13 @@
 //! Work behind the log: a thread that saves generations in the tables.
 
 use std::io;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use chordal_core::StorageError;
+use parking_lot::Mutex;
 
 use super::errors::Fallible;
 use super::generation::Generation;
@@ -64,18 +65,14 @@ impl Checkpoint {
             if started.elapsed() > LONGEST_WAIT {
                 return Err(StorageError("it is too slow".into()));
             }
-            self.failure
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .clone()
-                .map_or(Ok(()), Err)?;
+            self.failure.lock().clone().map_or(Ok(()), Err)?;
             std::thread::sleep(POLL);
         }
         Ok(())
     }
 
     fn note(&self, failure: Option<StorageError>) {
-        *self.failure.lock().unwrap_or_else(PoisonError::into_inner) = failure;
+        *self.failure.lock() = failure;
     }
 }
 

@@ -1,12 +1,13 @@
 //! The thread that merges tables, or vacuums them one by one when the disk has no room for that.
 
 use std::io;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use chordal_core::StorageError;
 use lsm_tree::TableId;
+use parking_lot::Mutex;
 
 use super::directory::HOW_TO_REFILL;
 use super::errors::{Fallible, damaged};
@@ -79,7 +80,7 @@ impl Merger {
     }
 
     pub fn state(&self) -> Merging {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.state.lock().clone()
     }
 }
 
@@ -160,6 +161,6 @@ impl Work {
     }
 
     fn set_state(&self, state: Merging) {
-        *self.state.lock().unwrap_or_else(PoisonError::into_inner) = state;
+        *self.state.lock() = state;
     }
 }

@@ -1,13 +1,14 @@
 //! Getting a routed request to the member that it is for. The node calls on that as a client would, and
 //! so knows whether a request that has failed was begun. Only one that was not is tried again.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use chordal_core::client::{Ask, Operation, Outcome, Routed, Task};
 use chordal_core::limits::{self, MAX_WATCHES};
 use chordal_core::{Neighbourhood, Node, Peer, Segment};
 use foldhash::HashMap;
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -166,7 +167,7 @@ impl Courier {
 
     /// A connection that is let go stays open for the calls that it has.
     fn caller_for(&self, peer: &Peer) -> Caller {
-        let mut others = self.others.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut others = self.others.lock();
         if others.len() >= self.max_connections && !others.contains_key(&peer.address) {
             others.extract_if(|_, _| true).next();
         }

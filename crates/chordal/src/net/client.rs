@@ -6,13 +6,13 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use chordal_core::client::{Operation, Outcome};
 use chordal_core::wire::client::{Reply, Request};
 use foldhash::HashMap;
 use futures_util::{StreamExt, TryStreamExt, future, stream};
+use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep};
 
@@ -77,7 +77,7 @@ async fn run(transport: Transport, mut addresses: Vec<String>, mut calls: mpsc::
                     return;
                 };
                 tracing::debug!("lost the connection to the node: {error}");
-                backlog.extend(lock(&owed).take_repeatable());
+                backlog.extend(owed.lock().take_repeatable());
                 backlog.retain(|call| !call.reply.is_closed());
                 addresses.rotate_left(1);
                 sleep(RECONNECT_PAUSE).await;
@@ -134,7 +134,7 @@ async fn converse(
         .chain(stream::poll_fn(|cx| calls.poll_recv(cx)));
     let mut requests = calls
         .filter(|call| future::ready(!call.reply.is_closed()))
-        .map(|call| lock(owed).note(call));
+        .map(|call| owed.lock().note(call));
     let requests = stream::poll_fn(|cx| match unsent_pings.poll_recv(cx) {
         std::task::Poll::Ready(ping) => ping.into(),
         std::task::Poll::Pending => requests.poll_next_unpin(cx),
@@ -143,17 +143,17 @@ async fn converse(
         let mut replies = incoming.messages::<Reply>();
         while let Some(reply) = replies.try_next().await? {
             if reply.is_farewell() {
-                lock(owed).has_said_farewell = true;
+                owed.lock().has_said_farewell = true;
                 break;
             }
-            lock(owed).settle(reply);
+            owed.lock().settle(reply);
         }
         Err(io::ErrorKind::UnexpectedEof.into())
     };
     let silence = async {
         loop {
             sleep(BEAT).await;
-            let (beats, allowed) = lock(owed).count_beat();
+            let (beats, allowed) = owed.lock().count_beat();
             if beats > allowed && has_alternatives {
                 return Err(io::ErrorKind::TimedOut.into());
             } else if beats == 2 {
@@ -212,8 +212,4 @@ impl Owed {
         };
         self.calls.drain().filter_map(|(_, sent)| call(sent)).collect()
     }
-}
-
-fn lock(owed: &Mutex<Owed>) -> MutexGuard<'_, Owed> {
-    owed.lock().unwrap_or_else(PoisonError::into_inner)
 }

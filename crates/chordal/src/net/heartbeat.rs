@@ -1,7 +1,9 @@
 //! Noticing that the process has stood still: stopped, swapped out, or busy with one task.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
+
+use parking_lot::{Mutex, MutexGuard};
 
 /// A wait longer than this may have outlasted a client's timeout.
 pub(super) const LONG_WAIT: Duration = Duration::from_millis(300);
@@ -50,7 +52,7 @@ impl Heartbeat {
     }
 
     fn pulse(&self) -> MutexGuard<'_, Pulse> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }
 

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{mpsc, watch};
 
 use super::faults::{Faults, FaultyReader, passable};
@@ -109,7 +110,7 @@ impl LocalNetwork {
     }
 
     fn listeners(&self) -> MutexGuard<'_, HashMap<String, mpsc::Sender<Pipe>>> {
-        self.listeners.lock().unwrap_or_else(PoisonError::into_inner)
+        self.listeners.lock()
     }
 }
 

@@ -2,10 +2,11 @@
 //! that neither strangers nor idle clients can keep peers out, or the disk from working.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio_util::sync::CancellationToken;
 
 /// Connections of one kind. When it is full, a newcomer takes the place of the idlest.
@@ -65,7 +66,7 @@ impl Roster {
     }
 
     fn seated(&self) -> MutexGuard<'_, HashMap<u64, Arc<Occupant>>> {
-        self.seated.lock().unwrap_or_else(PoisonError::into_inner)
+        self.seated.lock()
     }
 }
 

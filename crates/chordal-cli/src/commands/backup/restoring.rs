@@ -6,7 +6,7 @@ use std::io::Seek;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use chordal::Handle;
-use chordal::serving::{Job, ask, job_for};
+use chordal::serving::{Job, KeyPages, ask, job_for};
 use chordal_server::text::json::Line;
 use futures_util::{StreamExt, TryStreamExt};
 use serde_json::json;
@@ -101,16 +101,11 @@ async fn check_ring(ring: &Handle, may_replace: bool, stages: &[String; 2]) -> R
         return Err(not_empty(&key, 0));
     }
     for database in (1..16).filter(|_| !survey.groups.is_empty()) {
-        let mut cursor = "0".into();
-        loop {
-            let page = ask(ring, job_for(database, "scan", &[cursor]))
-                .await
-                .map_err(|why| anyhow!(text_of(why)))?;
-            cursor = match &page[..] {
-                [_, key, ..] => return Err(not_empty(key, database)),
-                [next] if next != "0" => next.clone(),
-                _ => break,
-            };
+        let (mut pages, failure) = (KeyPages::new(database, 0), |why| anyhow!(text_of(why)));
+        while let Some(keys) = pages.next(ring, b"*", b"10").await.map_err(failure)? {
+            if let Some(key) = keys.first() {
+                return Err(not_empty(key, database));
+            }
         }
     }
     Ok(false)

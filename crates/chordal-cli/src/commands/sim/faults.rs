@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::ops::Add;
-use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use chordal_sim::faults::{self, Promise, Share, Tally, Violation};
+use parking_lot::Mutex;
 use rayon::iter::{ParallelBridge, ParallelIterator};
 use serde_json::{Value, json};
 
@@ -41,7 +41,7 @@ fn run_seeds<T: Default + Add<Output = T> + Send, V: Send>(
 ) -> Runs<T, V> {
     let (started, bar) = (Instant::now(), progress(Some(args.seeds.end - args.seeds.start)));
     let failures = Mutex::new(BTreeMap::new());
-    let failures = || failures.lock().unwrap_or_else(PoisonError::into_inner);
+    let failures = || failures.lock();
     let run_one = |seed| {
         let outcome = run(seed).map_err(|violation| failures().insert(seed, violation));
         bar.inc(1);

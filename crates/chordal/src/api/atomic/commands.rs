@@ -30,3 +30,31 @@ pub fn job_for(database: u8, name: &str, args: &[impl AsRef<[u8]>]) -> Job {
 pub async fn ask(ring: &Handle, job: Job) -> Answer<Vec<Bytes>> {
     leaves(Replies(run_alone(ring, job).await?).next().ok_or_else(Error::unexpected_answer)?)
 }
+
+/// A SCAN of one database of atomic keys.
+pub struct KeyPages {
+    database: u8,
+    cursor: Option<Bytes>,
+}
+
+impl KeyPages {
+    /// From this cursor on.
+    pub fn new(database: u8, cursor: u64) -> KeyPages {
+        KeyPages { database, cursor: Some(cursor.to_string().into()) }
+    }
+
+    /// The next page, unless the last has been read. It may be empty.
+    pub async fn next(
+        &mut self,
+        ring: &Handle,
+        pattern: &[u8],
+        count: &[u8],
+    ) -> Answer<Option<Vec<Bytes>>> {
+        let Some(cursor) = self.cursor.take() else { return Ok(None) };
+        let job =
+            job_for(self.database, "scan", &[&cursor[..], b"match", pattern, b"count", count]);
+        let mut leaves = ask(ring, job).await?.into_iter();
+        self.cursor = leaves.next().filter(|it| it != "0");
+        Ok(Some(leaves.collect()))
+    }
+}

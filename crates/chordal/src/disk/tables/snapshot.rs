@@ -1,8 +1,6 @@
 //! The tables as readers see them. The tree's own reads take a lock that it holds across syncs.
 
-use std::sync::{
-    Arc, Mutex, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, TryLockError,
-};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -12,6 +10,7 @@ use lsm_tree::table::filter::standard_bloom;
 use lsm_tree::{
     AbstractTree, AnyTree, DescriptorTable, InternalValue, Slice, Table, TableId, TreeId,
 };
+use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use super::common::LATEST;
 use super::guide::Guide;
@@ -99,21 +98,21 @@ impl Published {
     }
 
     pub fn read(&self) -> RwLockReadGuard<'_, Snapshot> {
-        self.snapshot.read().unwrap_or_else(PoisonError::into_inner)
+        self.snapshot.read()
     }
 
     pub fn try_read(&self) -> Option<RwLockReadGuard<'_, Snapshot>> {
-        self.snapshot.try_read().ok()
+        self.snapshot.try_read()
     }
 
     /// Runs `read`, but lets a waiting writer go first.
     pub fn giving_way<T>(&self, read: impl FnOnce() -> T) -> T {
-        let _gate = self.gate.read().unwrap_or_else(PoisonError::into_inner);
+        let _gate = self.gate.read();
         read()
     }
 
     pub fn renew(&self, tree: &AnyTree) {
-        let _renewing = self.renewing.lock().unwrap_or_else(PoisonError::into_inner);
+        let _renewing = self.renewing.lock();
         let mut snapshot = Snapshot::of(tree);
         // There may be room now for one that could not be read.
         let has_failed = |guide: &OnceLock<_>| matches!(guide.get(), Some(None));
@@ -125,7 +124,7 @@ impl Published {
 
     /// Runs `next` while nobody reads.
     pub fn replace(&self, next: impl FnOnce() -> Fallible<Snapshot>) -> Fallible {
-        let gate = self.gate.write().unwrap_or_else(PoisonError::into_inner);
+        let gate = self.gate.write();
         let mut snapshot = self.write();
         let old = std::mem::replace(&mut *snapshot, next()?);
         // Dropping the old one may delete files, which readers need not wait for.
@@ -137,9 +136,8 @@ impl Published {
     fn write(&self) -> RwLockWriteGuard<'_, Snapshot> {
         loop {
             match self.snapshot.try_write() {
-                Ok(snapshot) => return snapshot,
-                Err(TryLockError::Poisoned(poisoned)) => return poisoned.into_inner(),
-                Err(TryLockError::WouldBlock) => std::thread::sleep(POLL),
+                Some(snapshot) => return snapshot,
+                None => std::thread::sleep(POLL),
             }
         }
     }

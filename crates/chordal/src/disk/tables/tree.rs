@@ -1,13 +1,14 @@
 //! Opening the tree, reading it, adding to it and merging it.
 
 use std::path::Path;
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use chordal_core::{Row, RowIter, Storage, StorageError, Walk};
 use lsm_tree::compaction::{Choice, CompactionStrategy, Leveled};
 use lsm_tree::config::{CompressionPolicy, PinningPolicy};
 use lsm_tree::{AbstractTree, AnyTree, Cache, DescriptorTable, SequenceNumberCounter};
+use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use super::common::{COMPRESSION, COUNT_ROW, LATEST, TABLES_FOLDER, describe, owned, remove_draft};
 use super::guide::GuideRoom;
@@ -185,11 +186,11 @@ impl Tables {
     }
 
     pub(super) fn shared(&self) -> RwLockReadGuard<'_, AnyTree> {
-        self.tree.read().unwrap_or_else(PoisonError::into_inner)
+        self.tree.read()
     }
 
     pub(super) fn exclusive(&self) -> RwLockWriteGuard<'_, AnyTree> {
-        self.tree.write().unwrap_or_else(PoisonError::into_inner)
+        self.tree.write()
     }
 }
 
