@@ -104,6 +104,10 @@ impl Directory {
         self.contacts.iter().filter(|(_, it)| it.peer == *peer).map(|(id, _)| *id).collect()
     }
 
+    pub fn has_voter_at(&self, peer: &Peer) -> bool {
+        self.nodes.get(&peer.id).is_some_and(|it| it.voter.is_some())
+    }
+
     pub fn is_leaving(&self, env: &Env, voter: VoterId) -> bool {
         let is_leaving = || self.contacts.get(&voter).is_some_and(|it| it.is_leaving);
         if voter == env.me { env.is_leaving } else { is_leaving() }

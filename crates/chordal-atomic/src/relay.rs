@@ -1,16 +1,17 @@
 //! Passing word of the key space round the ring. Where ids crowd together, a node may be in no group's
-//! window, and so have only its predecessor to hear it from.
+//! window, and so have only its predecessors to hear it from.
 
 use chordal_ring::{Id, Peer, Time};
 
 use crate::SpaceId;
+use crate::directory::Directory;
 use crate::protocol::env::Env;
 use crate::protocol::messages::Kind;
 use crate::protocol::outbox::Outbox;
 
 #[derive(Default)]
 pub(crate) struct Relay {
-    /// What it has last told, and to whom.
+    /// What it has last told, and its successor then.
     told: Option<(SpaceId, Id)>,
     repeat_at: Time,
 }
@@ -25,16 +26,23 @@ impl Relay {
         &mut self,
         env: &Env,
         out: &mut Outbox,
+        directory: &Directory,
         space: Option<SpaceId>,
-        successor: Option<&Peer>,
+        successors: &[Peer],
     ) {
-        let due = space.zip(successor.map(|it| it.id));
+        let due = space.zip(successors.first().map(|it| it.id));
         let is_news = std::mem::replace(&mut self.told, due) != due;
-        if let (Some(_), Some(successor)) = (space, successor)
-            && (is_news || self.repeat_at <= env.now)
-        {
-            self.repeat_at = env.now + env.timing().announce;
-            out.send(successor, Kind::Hello(false));
+        if due.is_none() || !(is_news || self.repeat_at <= env.now) {
+            return;
+        }
+        self.repeat_at = env.now + env.timing().announce;
+        // One that has never spoken may be of release 0.1.0, which passes nothing on.
+        for peer in successors.iter().take(env.config.window) {
+            let has_spoken = directory.has_voter_at(peer);
+            out.send(peer, Kind::Hello(!has_spoken));
+            if has_spoken {
+                return;
+            }
         }
     }
 }

@@ -137,7 +137,9 @@ impl Atomic {
         self.note_disk_state(disk);
         let Atomic { env, random, out, replicas, .. } = self;
         self.founding.tick(env, random, out, disk, &mut self.identity);
-        self.relay.tick(env, out, self.identity.space, around.and_then(Neighbourhood::successor));
+        let space = self.identity.space.filter(|_| disk.has_synced(self.mute_until));
+        let successors = around.map_or(&[][..], |it| &it.successors.peers);
+        self.relay.tick(env, out, &self.directory, space, successors);
         self.catch_up.tick(env, out, disk, replicas);
         replicas.garbage.tick(env, disk)?;
         let own_term =

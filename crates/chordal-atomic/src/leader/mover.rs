@@ -274,7 +274,7 @@ fn mean_gap(env: &Env, around: &Neighbourhood) -> f64 {
         + share(after.last().unwrap_or(me).id - me.id);
     // Lists that are still being filled say too little, and a split cannot be taken back. But they
     // differ for good where a neighbour keeps shorter ones, as one without a zone does.
-    let gaps = before.len() + after.len();
-    let are_filled = before.len() == after.len() || gaps >= env.config.window;
-    if are_filled && !before.is_empty() && !after.is_empty() { reach / gaps as f64 } else { 1.0 }
+    let shorter = before.len().min(after.len());
+    let are_filled = shorter >= env.config.voters || (shorter > 0 && before.len() == after.len());
+    if are_filled { reach / (before.len() + after.len()) as f64 } else { 1.0 }
 }

@@ -195,7 +195,9 @@ impl Session {
         chordal_commands::redis::check_flush(args)?;
         let ring = self.ring()?;
         self.presence.admit(true).await?;
-        let has_atomic_keys = ring.status().await?.atomic.space.is_some();
+        // A node that has just joined may not have heard of them yet.
+        let has_atomic_keys =
+            ring.status().await?.atomic.space.is_some() || !ring.survey().await?.groups.is_empty();
         for database in (1..DATABASES).filter(|_| has_atomic_keys) {
             databases::flush(ring, database).await?;
         }

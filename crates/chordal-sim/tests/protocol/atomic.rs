@@ -138,11 +138,17 @@ fn groups_split_though_the_nodes_keep_lists_of_different_lengths() {
 #[test]
 fn nodes_that_crowd_behind_a_window_hear_of_the_keys_too() {
     let mut sim = Sim::new(1);
-    for number in 1..=20 {
-        sim.join(0, |config| config.id = Some(Id::from_number(number, 32)));
+    for number in 0..20 {
+        sim.join(0, |config| {
+            config.id = Some(Id::from_number(number + 1, 32));
+            config.knows_atomic_keys = number != 17;
+        });
     }
     settle(&mut sim);
-    sim.client(0).call(Operation::Order(Order::Found)).unwrap();
+    sim.client(10).call(Operation::Order(Order::Found)).unwrap();
+    sim.run_for(seconds(2));
+    let statuses = (0..20).filter_map(|host| sim.node(host).unwrap().atomic_status());
+    assert_eq!(statuses.filter(|it| it.space.is_some()).count(), 19);
     await_groups(&mut sim);
     sim.crash(15);
     sim.wipe(15);

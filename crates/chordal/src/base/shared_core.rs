@@ -24,6 +24,10 @@ pub(crate) struct SharedCore {
     hot_keys: Arc<Mutex<HotKeys>>,
 }
 
+// A panic drops the loan, and the core with it.
+impl std::panic::UnwindSafe for SharedCore {}
+impl std::panic::RefUnwindSafe for SharedCore {}
+
 /// Takes the core back when it is dropped, as it is when a runtime shuts down under a running node.
 /// Otherwise handles would keep the rows open, and the disk's thread could not end.
 pub(crate) struct Loan(SharedCore);

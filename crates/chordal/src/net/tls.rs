@@ -41,6 +41,10 @@ type Fallible<T> = Result<T, Box<dyn std::error::Error>>;
 /// The secrets that are trusted at present, in the order to try them.
 pub(crate) struct Tls(Mutex<Vec<Arc<Trusted>>>);
 
+// No panic can leave a secret half added.
+impl std::panic::UnwindSafe for Tls {}
+impl std::panic::RefUnwindSafe for Tls {}
+
 /// Both sides of TLS under one secret.
 pub(super) struct Trusted {
     name: ServerName<'static>,

@@ -187,3 +187,9 @@ fn a_runtime_that_is_dropped_under_a_node_frees_its_directory_although_a_handle_
         assert_eq!(start().await.unwrap().handle().get("k").await.unwrap(), ["v"]);
     });
 }
+
+// Programs written for release 0.1.0 may take these into `catch_unwind`.
+const _: () = {
+    const fn check<T: std::panic::UnwindSafe + std::panic::RefUnwindSafe>() {}
+    check::<(Handle, chordal::Node, LocalNetwork)>()
+};
