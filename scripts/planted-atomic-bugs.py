@@ -113,7 +113,7 @@ BUGS: dict[str, list[Edit]] = {
         (
             "catch_up.rs",
             "Some((copy, _)) => copy,",
-            "Some((copy, _)) if BUG => Copy { checkpoint: page.checkpoint?, ..copy }, OLD",
+            "Some((copy, _)) if BUG => Snapshot { checkpoint: page.checkpoint?, ..copy }, OLD",
         ),
     ],
     "copy_forgets_vote_and_log": [
@@ -149,6 +149,13 @@ BUGS: dict[str, list[Edit]] = {
             "founding.rs",
             "Some(proposal.space);\n            self.batch = identity.save(disk);",
             "Some(proposal.space); if !BUG { self.batch = identity.save(disk); }",
+        )
+    ],
+    "node_stops_at_a_page": [
+        (
+            "atomic/messages.rs",
+            "Kind::Page(page) => {",
+            'OLD if BUG { return Err(chordal_store::StorageError("planted".into())); }',
         )
     ],
     "pledge_names_no_space": [("founding.rs", "*it == pledge.space", "(OLD || BUG)")],
