@@ -179,8 +179,11 @@ impl Followers {
         }
         self.heir.take_if(|(_, until)| *until <= env.now);
         self.has_told_heir = false;
-        let is_done =
-            |it: &Progress| it.is_silent() || (it.matched == last && it.missed_beats == 0);
+        // Writes are refused for a full disk until a beat finds room on it.
+        let is_done = |it: &Progress| {
+            let is_full = it.disk_state == DiskState::Reserve;
+            it.is_silent() || (it.matched == last && it.missed_beats == 0 && !is_full)
+        };
         self.is_idle = self.busy_until <= env.now
             && commit == last
             && self.learner().is_none()

@@ -395,3 +395,18 @@ fn a_wait_ends_on_time_though_its_leader_dies_meanwhile() {
     sim.run_for(seconds(7));
     assert_eq!(state_in(sim.take_outcome(request).unwrap().1), Ok((7, revision)));
 }
+
+#[test]
+fn writes_are_taken_again_soon_after_a_full_follower_has_room() {
+    for_seeds(6, |seed| {
+        let mut sim = founded(seed, 2, |_| {});
+        let voters = voters_of(&sim, "k");
+        sim.set_disk(voters[1], chordal_sim::DiskState::Full);
+        sim.run_for(seconds(10));
+        assert!(add(&mut sim, voters[0], "k", 1).unwrap_err().1.contains("full"));
+        sim.run_for(seconds(5 + seed));
+        sim.set_disk(voters[1], chordal_sim::DiskState::default());
+        sim.run_for(Duration::from_millis(250));
+        assert_eq!(add(&mut sim, voters[0], "k", 1).unwrap().0, 1);
+    });
+}
