@@ -1,7 +1,7 @@
 //! Jobs that wait at their leader: until a row is read from the disk, until one of some rows changes,
-//! until a listing has been rehearsed, or for the next turn.
+//! until a listing has been rehearsed, until full disks have been asked again, or for the next turn.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 
 use bytes::Bytes;
 use chordal_ring::{Pending, Time, Token};
@@ -34,6 +34,21 @@ pub(super) struct Task {
     pub cold_runs: u32,
     /// How often that was for a listing.
     pub warm_listings: u32,
+    /// Whether the followers with full disks have been asked since it came.
+    pub has_asked_for_room: bool,
+}
+
+impl Task {
+    pub fn new(number: Number, job: Job, blocks_until: Time) -> Task {
+        Task {
+            number,
+            job,
+            blocks_until,
+            cold_runs: 0,
+            warm_listings: 0,
+            has_asked_for_room: false,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -43,6 +58,8 @@ pub(super) struct Parked {
     /// Listings that have yet to go to the disk, and those that have.
     unrehearsed: Vec<(Lister, Token)>,
     rehearsing: Vec<(Option<RehearsalId>, Token)>,
+    /// Writes that found no room, each with the round that asks whether there is some now.
+    for_room: VecDeque<(u64, Token)>,
     /// Those that need wait no longer, in the order in which they came.
     woken: Vec<(Asker, Task)>,
     last_token: Token,
@@ -63,6 +80,18 @@ impl Parked {
     pub fn add_for_listing(&mut self, lister: Lister, asker: Asker, task: Task) {
         self.add(Vec::new(), Time::NEVER, asker, task);
         self.unrehearsed.push((lister, self.last_token));
+    }
+
+    pub fn add_for_room(&mut self, round: u64, asker: Asker, task: Task) {
+        self.add(Vec::new(), Time::NEVER, asker, Task { has_asked_for_room: true, ..task });
+        self.for_room.push_back((round, self.last_token));
+    }
+
+    /// Wakes the writes whose question has been answered by this round.
+    pub fn wake_for_room(&mut self, round: u64) {
+        while let Some((_, token)) = self.for_room.pop_front_if(|(asked, _)| *asked <= round) {
+            self.wake_task(token);
+        }
     }
 
     pub fn wake(&mut self, name: &Bytes) {

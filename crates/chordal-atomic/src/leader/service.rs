@@ -102,7 +102,7 @@ impl Service {
         let jobs = unpack_jobs(request.jobs).filter(|(_, job)| span.contains(job.position));
         let tasks = jobs.map(|(number, job)| {
             let blocks_until = env.now + Duration::from_millis(job.wait_ms.into()).min(MAX_WAIT);
-            Task { number, job, blocks_until, cold_runs: 0, warm_listings: 0 }
+            Task::new(number, job, blocks_until)
         });
         let tasks = Vec::from_iter(tasks);
         let reads = tasks.iter().map(|it| &it.job).filter(|job| !job.is_write);
@@ -140,6 +140,9 @@ impl Service {
         raft: &mut Raft,
     ) -> Fallible {
         self.parked.rehearse(disk);
+        if let Some(followers) = raft.followers() {
+            self.parked.wake_for_room(followers.trouble_told_in());
+        }
         self.resume(env, out, disk, raft)?;
         self.turn_work = 0;
         Ok(())
@@ -160,13 +163,7 @@ impl Service {
     ) -> Fallible {
         for name in names {
             let job = Job::new(row::position_in(&name), Bytes::new(), true);
-            let task = Task {
-                number: 0,
-                job,
-                blocks_until: Time::ZERO,
-                cold_runs: MAX_COLD_RUNS,
-                warm_listings: 0,
-            };
+            let task = Task { cold_runs: MAX_COLD_RUNS, ..Task::new(0, job, Time::ZERO) };
             let (mut view, _) = self.view(env, disk, raft, &task);
             // At that time nothing has expired.
             view.now.deadline_ms = 0;
@@ -241,7 +238,7 @@ impl Service {
         env: &Env,
         out: &mut Outbox,
         disk: &Disk,
-        raft: &Raft,
+        raft: &mut Raft,
         (asker, task): (Asker, Task),
         answered: &mut Answered,
     ) -> Fallible {
@@ -262,6 +259,13 @@ impl Service {
             let names = self.effects.expired.drain(..).map(|(name, ())| name).collect();
             self.parked.add(Vec::new(), Time::ZERO, asker, task);
             return self.expire(env, out, disk, raft, names);
+        } else if verdict == Some(Verdict::Full)
+            && !task.has_asked_for_room
+            && let Some(round) = raft.followers_mut().and_then(|it| it.ask_for_room())
+        {
+            // What they said of their disks may be seconds old.
+            self.parked.add_for_room(round, asker, task);
+            return Ok(());
         }
         if verdict != Some(Verdict::Done) {
             self.effects.drop_rows();
@@ -359,12 +363,13 @@ impl Service {
         self.draft.write(self.effects.rows.drain(..).inspect(|(name, _)| self.parked.wake(name)));
     }
 
-    fn block(&mut self, asker: Asker, mut task: Task) {
+    fn block(&mut self, asker: Asker, task: Task) {
         let reads = std::mem::take(&mut self.effects.reads);
         let deadline_ms = reads.iter().filter_map(|(_, deadline_ms)| *deadline_ms).min();
         let expires_at = deadline_ms.map_or(Time::NEVER, |it| self.draft.time_after(it));
         // It may be here for long, and must not keep the buffer of a connection in memory.
-        (task.job.program, task.cold_runs) = (Bytes::copy_from_slice(&task.job.program), 0);
+        let job = Job { program: Bytes::copy_from_slice(&task.job.program), ..task.job };
+        let task = Task { job, cold_runs: 0, has_asked_for_room: false, ..task };
         let names = reads.iter().map(|(name, _)| Bytes::copy_from_slice(name)).collect();
         self.parked.add(names, task.blocks_until.min(expires_at), asker, task);
     }

@@ -156,6 +156,18 @@ impl Followers {
             || self.reached_by_majority(u64::from(!env.disk_state.is_trouble()), has_room) > 0
     }
 
+    /// Asks again each follower that has told of trouble with its disk, if any. Names the round of the answers.
+    pub fn ask_for_room(&mut self) -> Option<u64> {
+        self.each.iter_mut().for_each(|it| it.owes_beat |= it.tells_of_trouble());
+        self.each.iter().any(Progress::tells_of_trouble).then_some(self.round + 1)
+    }
+
+    /// The trouble that it knows of was told in this round or a later one.
+    pub fn trouble_told_in(&self) -> u64 {
+        let rounds = self.each.iter().filter(|it| it.tells_of_trouble()).map(|it| it.round);
+        rounds.min().unwrap_or(u64::MAX)
+    }
+
     pub(super) fn matched_by_majority(&self, own: Index) -> Index {
         self.reached_by_majority(own, |it| it.matched)
     }
@@ -179,11 +191,8 @@ impl Followers {
         }
         self.heir.take_if(|(_, until)| *until <= env.now);
         self.has_told_heir = false;
-        // Writes are refused for a full disk until a beat finds room on it.
-        let is_done = |it: &Progress| {
-            let is_full = it.disk_state == DiskState::Reserve;
-            it.is_silent() || (it.matched == last && it.missed_beats == 0 && !is_full)
-        };
+        let is_done =
+            |it: &Progress| it.is_silent() || (it.matched == last && it.missed_beats == 0);
         self.is_idle = self.busy_until <= env.now
             && commit == last
             && self.learner().is_none()
@@ -314,6 +323,10 @@ impl Progress {
 
     fn is_silent(&self) -> bool {
         self.missed_beats > BEATS_OF_PATIENCE
+    }
+
+    fn tells_of_trouble(&self) -> bool {
+        self.disk_state.is_trouble() && !self.is_silent()
     }
 }
 

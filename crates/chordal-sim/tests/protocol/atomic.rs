@@ -397,7 +397,7 @@ fn a_wait_ends_on_time_though_its_leader_dies_meanwhile() {
 }
 
 #[test]
-fn writes_are_taken_again_soon_after_a_full_follower_has_room() {
+fn writes_are_taken_again_as_soon_as_a_full_follower_has_room() {
     for_seeds(6, |seed| {
         let mut sim = founded(seed, 2, |_| {});
         let voters = voters_of(&sim, "k");
@@ -406,7 +406,6 @@ fn writes_are_taken_again_soon_after_a_full_follower_has_room() {
         assert!(add(&mut sim, voters[0], "k", 1).unwrap_err().1.contains("full"));
         sim.run_for(seconds(5 + seed));
         sim.set_disk(voters[1], chordal_sim::DiskState::default());
-        sim.run_for(Duration::from_millis(250));
         assert_eq!(add(&mut sim, voters[0], "k", 1).unwrap().0, 1);
     });
 }
