@@ -189,6 +189,28 @@ fn tables_that_are_vacuumed_and_folded_into_keep_their_rows_and_give_back_all_de
 }
 
 #[test]
+fn a_rewritten_table_gives_way_to_the_old_one_if_the_tree_does_not_open_again() {
+    let directory = tempfile::tempdir().unwrap();
+    let (path, strays) = (directory.path().join("tables"), directory.path().join("strays"));
+    let tables = Tables::open(&path, 64 << 10).unwrap();
+    let row = |key: &'static [u8]| std::iter::once((key, Some(&b"value"[..])));
+    tables.add(1, row(b"b")).unwrap();
+    let table = path.join("tables").join(tables.ids()[0].to_string());
+    let before = fs::read(&table).unwrap();
+
+    // A stray that cannot be moved away keeps the tree from opening.
+    fs::write(path.join("tables/Thumbs.db"), "").unwrap();
+    fs::write(&strays, "").unwrap();
+    assert!(tables.fold_in(2, row(b"a"), u64::MAX).unwrap_err().0.contains("not a table"));
+    assert_eq!((fs::read(&table).unwrap(), tables.last_batch().unwrap()), (before, 1));
+
+    fs::remove_file(&strays).unwrap();
+    tables.fold_in(2, row(b"a"), u64::MAX).unwrap();
+    assert_eq!(Vec::from_iter(all_rows(&tables).into_keys()), ["a", "b"]);
+    assert!(!path.join("former").exists());
+}
+
+#[test]
 fn guides_find_keys_that_begin_alike_and_keep_within_their_room() {
     for cache_bytes in [0, 8 << 10, 1 << 20] {
         let (directory, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));

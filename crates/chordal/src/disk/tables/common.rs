@@ -48,3 +48,12 @@ pub(super) fn remove_draft(tree_path: &Path) {
 pub(super) fn draft_path(tree_path: &Path) -> PathBuf {
     tree_path.join(TABLES_FOLDER).join("draft")
 }
+
+/// A second name for a table that is being replaced.
+pub(super) fn former_path(tree_path: &Path) -> PathBuf {
+    tree_path.join("former")
+}
+
+pub(super) fn remove_former(tree_path: &Path) {
+    _ = std::fs::remove_file(former_path(tree_path));
+}

@@ -3,11 +3,16 @@
 //! One table is written again beside itself, and renamed over the old file. It keeps its id and its
 //! place in the tree, so the tree's list of tables does not change, and a crash leaves one or the other.
 
+use std::fs;
+
 use chordal_core::Row;
 use lsm_tree::table::Writer;
 use lsm_tree::{AbstractTree, AnyTree, InternalValue, Table, TableId, ValueType};
 
-use super::common::{COMPRESSION, COUNT_ROW, TABLES_FOLDER, describe, draft_path, remove_draft};
+use super::common::{
+    COMPRESSION, COUNT_ROW, TABLES_FOLDER, describe, draft_path, former_path, remove_draft,
+    remove_former,
+};
 use super::snapshot::{Snapshot, newest_in};
 use super::tree::Tables;
 use crate::disk::directory::sync_names;
@@ -116,8 +121,15 @@ impl Tables {
             writer.finish()
         };
         write().map_err(describe).inspect_err(|_| remove_draft(&self.path))?;
-        let rename = || std::fs::rename(&draft, &*table.path).map_err(of_io);
-        self.reopen(tree, rename).inspect_err(|_| remove_draft(&self.path))?;
+        let former = former_path(&self.path);
+        // Where there are no hard links, making room matters more than the way back.
+        let is_kept = fs::hard_link(&*table.path, &former).is_ok();
+        let rename = || fs::rename(&draft, &*table.path).map_err(of_io);
+        let undo = || _ = is_kept.then(|| fs::rename(&former, &*table.path));
+        let reopened = self.reopen(tree, rename, undo);
+        remove_draft(&self.path);
+        remove_former(&self.path);
+        reopened?;
         sync_names(&self.path.join(TABLES_FOLDER)).map_err(of_io)
     }
 }

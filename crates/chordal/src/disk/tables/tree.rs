@@ -10,7 +10,9 @@ use lsm_tree::config::{CompressionPolicy, PinningPolicy};
 use lsm_tree::{AbstractTree, AnyTree, Cache, DescriptorTable, SequenceNumberCounter};
 use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use super::common::{COMPRESSION, COUNT_ROW, LATEST, TABLES_FOLDER, describe, owned, remove_draft};
+use super::common::{
+    COMPRESSION, COUNT_ROW, LATEST, TABLES_FOLDER, describe, owned, remove_draft, remove_former,
+};
 use super::guide::GuideRoom;
 use super::interruption::Interruption;
 use super::snapshot::{Published, Snapshot};
@@ -48,6 +50,7 @@ impl Tables {
     }
 
     pub fn open(path: &Path, cache_bytes: usize) -> Fallible<Tables> {
+        remove_former(path);
         sync_folders(path)?;
         let interruption = Interruption::default();
         let tree = open_tree(path, cache_bytes, &interruption)?;
@@ -161,26 +164,26 @@ impl Tables {
         drop(tree);
         if result.is_err() {
             // The tree keeps what it wrote in vain until it is next opened, which may fill the disk.
-            _ = self.reopen(&mut self.exclusive(), || Ok(()));
+            _ = self.reopen(&mut self.exclusive(), || Ok(()), || ());
         }
         result
     }
 
     /// Opens the tree anew after `change_files`. Readers wait for both.
+    /// If it does not open, `undo` gives the old tree its files back.
     pub(super) fn reopen(
         &self,
         tree: &mut AnyTree,
         change_files: impl FnOnce() -> Fallible,
+        undo: impl FnOnce(),
     ) -> Fallible {
         Tables::check_files(&self.path).and_then(|()| sync_folders(&self.path))?;
         // It is dropped once readers can go on.
         let mut old_tree = None;
         self.published.replace(|| {
             change_files()?;
-            old_tree = Some(std::mem::replace(
-                tree,
-                open_tree(&self.path, self.cache_bytes, &self.interruption)?,
-            ));
+            let opened = open_tree(&self.path, self.cache_bytes, &self.interruption);
+            old_tree = Some(std::mem::replace(tree, opened.inspect_err(|_| undo())?));
             Ok(Snapshot::of(tree))
         })
     }
