@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 const MAX_LINES: usize = 10_000;
 
@@ -20,22 +20,18 @@ impl Log {
     }
 
     pub fn text(&self) -> String {
-        self.lines().iter().map(String::as_str).collect()
+        self.0.lock().iter().map(String::as_str).collect()
     }
 
     pub fn clear(&self) {
-        self.lines().clear();
-    }
-
-    fn lines(&self) -> MutexGuard<'_, VecDeque<String>> {
-        self.0.lock()
+        self.0.lock().clear();
     }
 }
 
 /// Each event comes in one write.
 impl Write for Log {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        let mut lines = self.lines();
+        let mut lines = self.0.lock();
         if lines.len() == MAX_LINES {
             lines.pop_front();
         }

@@ -3,7 +3,7 @@
 use std::sync::Weak;
 
 use bytes::Bytes;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 /// Hears broadcasts. It is called on the protocol's thread, so it must be quick.
 pub trait Listener: Send + Sync {
@@ -16,15 +16,12 @@ pub(crate) struct Listeners(Mutex<Vec<Weak<dyn Listener>>>);
 
 impl Listeners {
     pub fn add(&self, listener: Weak<dyn Listener>) {
-        self.all().retain(|it| it.strong_count() > 0);
-        self.all().push(listener);
+        let mut all = self.0.lock();
+        all.retain(|it| it.strong_count() > 0);
+        all.push(listener);
     }
 
     pub fn tell(&self, payload: &Bytes) -> Vec<Bytes> {
-        self.all().iter().filter_map(|it| it.upgrade()?.hear(payload)).collect()
-    }
-
-    fn all(&self) -> MutexGuard<'_, Vec<Weak<dyn Listener>>> {
-        self.0.lock()
+        self.0.lock().iter().filter_map(|it| it.upgrade()?.hear(payload)).collect()
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 /// A wait longer than this may have outlasted a client's timeout.
 pub(super) const LONG_WAIT: Duration = Duration::from_millis(300);
@@ -36,23 +36,19 @@ impl Heartbeat {
 
     pub async fn run(&self) {
         loop {
-            self.pulse().beat(Instant::now());
+            self.0.lock().beat(Instant::now());
             tokio::time::sleep(BEAT).await;
         }
     }
 
     /// How long input that is found at `now` may have lain unseen because of a stall.
     pub fn recent_stall(&self, now: Instant) -> Duration {
-        self.pulse().recent_stall(now)
+        self.0.lock().recent_stall(now)
     }
 
     pub fn has_stalled_since(&self, time: Instant) -> bool {
-        let pulse = self.pulse();
+        let pulse = self.0.lock();
         pulse.last_beat.elapsed() > LONG_WAIT || pulse.woke_at > Some(time)
-    }
-
-    fn pulse(&self) -> MutexGuard<'_, Pulse> {
-        self.0.lock()
     }
 }
 
@@ -80,13 +76,13 @@ mod tests {
     #[test]
     fn a_stall_shows_from_the_moment_of_waking_until_the_process_has_caught_up() {
         let heartbeat = Heartbeat::new();
-        let (mut now, stall) = (heartbeat.pulse().last_beat + BEAT, Duration::from_secs(5));
-        heartbeat.pulse().beat(now);
+        let (mut now, stall) = (heartbeat.0.lock().last_beat + BEAT, Duration::from_secs(5));
+        heartbeat.0.lock().beat(now);
         assert_eq!(heartbeat.recent_stall(now + BEAT), Duration::ZERO);
         now += stall;
         assert_eq!(heartbeat.recent_stall(now), stall);
         for expected in [stall, stall, Duration::ZERO] {
-            heartbeat.pulse().beat(now);
+            heartbeat.0.lock().beat(now);
             assert_eq!(heartbeat.recent_stall(now), expected);
             now += BEAT;
         }

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
 
 use super::faults::{Faults, FaultyReader, passable};
@@ -83,7 +83,7 @@ impl LocalNetwork {
     }
 
     pub(super) fn listen(&self, name: &str) -> io::Result<LocalListener> {
-        let mut listeners = self.listeners();
+        let mut listeners = self.listeners.lock();
         listeners.retain(|_, listener| !listener.is_closed());
         if listeners.contains_key(name) {
             return Err(ErrorKind::AddrInUse.into());
@@ -96,7 +96,8 @@ impl LocalNetwork {
     pub(super) async fn connect(&self, name: &str) -> io::Result<(Reader, Writer)> {
         let ends = self.name.clone().map(|own| [own, name.into()]);
         passable(self.faults.subscribe(), ends.clone()).await;
-        let listener = self.listeners().get(name).cloned().ok_or(ErrorKind::ConnectionRefused)?;
+        let listener =
+            self.listeners.lock().get(name).cloned().ok_or(ErrorKind::ConnectionRefused)?;
         let [near, far] =
             <[_; 2]>::from(tokio::io::duplex(PIPE_BYTES)).map(halves).map(|(reader, writer)| {
                 (
@@ -107,10 +108,6 @@ impl LocalNetwork {
             });
         listener.send(far).await.map_err(|_| ErrorKind::ConnectionRefused)?;
         Ok(near)
-    }
-
-    fn listeners(&self) -> MutexGuard<'_, HashMap<String, mpsc::Sender<Pipe>>> {
-        self.listeners.lock()
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 /// Connections of one kind. When it is full, a newcomer takes the place of the idlest.
@@ -45,12 +45,12 @@ impl Roster {
         let number = self.last_number.fetch_add(1, Relaxed);
         let seat = Seat { roster: self.clone(), number, occupant: Arc::default() };
         seat.touch();
-        self.seated().insert(number, seat.occupant.clone());
+        self.seated.lock().insert(number, seat.occupant.clone());
         seat
     }
 
     fn make_room(&self, patience: Duration) -> bool {
-        let mut seated = self.seated();
+        let mut seated = self.seated.lock();
         if seated.len() < self.capacity {
             return true;
         }
@@ -63,10 +63,6 @@ impl Roster {
             .and_then(|(_, number)| seated.remove(&number))
             .inspect(|it| it.evicted.cancel())
             .is_some()
-    }
-
-    fn seated(&self) -> MutexGuard<'_, HashMap<u64, Arc<Occupant>>> {
-        self.seated.lock()
     }
 }
 
@@ -84,6 +80,6 @@ impl Seat {
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        self.roster.seated().remove(&self.number);
+        self.roster.seated.lock().remove(&self.number);
     }
 }

@@ -12,7 +12,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use aws_lc_rs::hkdf;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, PKCS_ED25519};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer, ServerName, UnixTime};
@@ -80,7 +80,7 @@ impl Tls {
     pub fn trust_only(&self, secret: &Secret) -> Result<(), Error> {
         let fresh: Fallible<Vec<_>> = secret.0.iter().map(Trusted::new).collect();
         let fresh = fresh.map_err(|error| Error::refused(format!("cannot set up TLS: {error}")))?;
-        let mut trusted = self.lock();
+        let mut trusted = self.0.lock();
         for old in trusted.iter().filter(|old| fresh.iter().all(|it| it.name != old.name)) {
             old.revoked.cancel();
         }
@@ -93,7 +93,7 @@ impl Tls {
     }
 
     pub(super) fn trusted(&self) -> Vec<Arc<Trusted>> {
-        self.lock().clone()
+        self.0.lock().clone()
     }
 
     pub(super) async fn accept(
@@ -108,10 +108,6 @@ impl Tls {
         let chosen = trusted.iter().find(is_named).or(trusted.first());
         let chosen = chosen.ok_or(io::ErrorKind::PermissionDenied)?;
         Ok(chosen.revocable(halves(start.into_stream(chosen.server.clone()).await?)))
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Vec<Arc<Trusted>>> {
-        self.0.lock()
     }
 }
 

@@ -41,15 +41,14 @@ fn run_seeds<T: Default + Add<Output = T> + Send, V: Send>(
 ) -> Runs<T, V> {
     let (started, bar) = (Instant::now(), progress(Some(args.seeds.end - args.seeds.start)));
     let failures = Mutex::new(BTreeMap::new());
-    let failures = || failures.lock();
     let run_one = |seed| {
-        let outcome = run(seed).map_err(|violation| failures().insert(seed, violation));
+        let outcome = run(seed).map_err(|violation| failures.lock().insert(seed, violation));
         bar.inc(1);
         outcome.unwrap_or_default()
     };
-    let seeds = args.seeds.clone().take_while(|_| failures().len() < MAX_FAILURES);
+    let seeds = args.seeds.clone().take_while(|_| failures.lock().len() < MAX_FAILURES);
     let tally = seeds.par_bridge().map(run_one).reduce(T::default, |a, b| a + b);
-    let failures = std::mem::take(&mut *failures());
+    let failures = failures.into_inner();
     Runs { seeds: bar.position(), seconds: started.elapsed().as_secs_f64(), tally, failures }
 }
 
