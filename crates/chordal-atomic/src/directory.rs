@@ -104,8 +104,9 @@ impl Directory {
         self.contacts.iter().filter(|(_, it)| it.peer == *peer).map(|(id, _)| *id).collect()
     }
 
-    pub fn has_voter_at(&self, peer: &Peer) -> bool {
-        self.nodes.get(&peer.id).is_some_and(|it| it.voter.is_some())
+    pub fn has_heard_from(&self, env: &Env, peer: &Peer, within: Duration) -> bool {
+        let contact = self.nodes.get(&peer.id).and_then(|it| self.contacts.get(&it.voter?));
+        contact.and_then(|it| it.heard_at).is_some_and(|at| env.now - at < within)
     }
 
     pub fn is_leaving(&self, env: &Env, voter: VoterId) -> bool {

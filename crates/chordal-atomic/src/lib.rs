@@ -12,7 +12,7 @@
 //! | `atomic` | hands each input to the part that it is for: [`Atomic`] |
 //! | `census` | judging what all members say of their replicas: [`Census`] |
 //! | `founding` | agreeing on one key space for a ring |
-//! | `gossip` | telling the nodes in no window of it |
+//! | `herald` | telling the nodes in no window of it |
 //! | `coordinator` | a request at the node that took it: finding its leader, and asking until it is answered |
 //! | `catch_up` | fetching a group's entries or rows from another node |
 //! | `replica` | this node's replicas: applying entries, and what follows a seal |
@@ -35,7 +35,7 @@ mod coordinator;
 mod directory;
 mod disk;
 mod founding;
-mod gossip;
+mod herald;
 mod leader;
 mod model;
 mod protocol;

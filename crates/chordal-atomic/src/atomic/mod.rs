@@ -18,7 +18,7 @@ use crate::directory::Directory;
 use crate::disk::identity::Identity;
 use crate::disk::layout;
 use crate::founding::Founding;
-use crate::gossip::Gossip;
+use crate::herald::Herald;
 use crate::leader::window;
 use crate::model::group::FIRST_REVISION;
 use crate::model::row;
@@ -57,7 +57,7 @@ pub struct Atomic {
     catch_up: CatchUp,
     coordinator: Coordinator,
     founding: Founding,
-    gossip: Gossip,
+    herald: Herald,
     /// When to tell those who wait that there is no key space, unless it has heard of one by then.
     give_up_at: Time,
     /// The keys of the rows that the driver is reading.
@@ -102,7 +102,7 @@ impl Atomic {
             catch_up: CatchUp::default(),
             coordinator: Coordinator::new(&mut random),
             founding: Founding::new(),
-            gossip: Gossip::default(),
+            herald: Herald::default(),
             give_up_at: Time::NEVER,
             prefetching: HashSet::default(),
             has_news: true,
@@ -125,7 +125,7 @@ impl Atomic {
         let Atomic { replicas, catch_up, coordinator, founding, .. } = self;
         let deadlines =
             [replicas.deadline(), catch_up.deadline(), coordinator.deadline(), founding.deadline()];
-        deadlines.into_iter().fold(self.give_up_at.min(self.gossip.deadline()), Time::min)
+        deadlines.into_iter().fold(self.give_up_at.min(self.herald.deadline()), Time::min)
     }
 
     /// Ends a turn, if the deadline has passed. `around` is the node's lists, if it is a member.
@@ -139,7 +139,7 @@ impl Atomic {
         self.founding.tick(env, random, out, disk, &mut self.identity);
         let space = self.identity.space.filter(|_| disk.has_synced(self.mute_until));
         let successors = around.map_or(&[][..], |it| &it.successors.peers);
-        self.gossip.tick(env, out, &self.directory, space, successors);
+        self.herald.tick(env, out, &self.directory, space, successors);
         self.catch_up.tick(env, out, disk, replicas);
         replicas.garbage.tick(env, disk)?;
         let own_term =

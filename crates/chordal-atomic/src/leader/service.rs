@@ -141,7 +141,7 @@ impl Service {
     ) -> Fallible {
         self.parked.rehearse(disk);
         if let Some(followers) = raft.followers() {
-            self.parked.wake_for_room(followers.trouble_told_in());
+            self.parked.wake_for_room(followers.oldest_round_of_trouble());
         }
         self.resume(env, out, disk, raft)?;
         self.turn_work = 0;

@@ -162,8 +162,8 @@ impl Followers {
         self.each.iter().any(Progress::tells_of_trouble).then_some(self.round + 1)
     }
 
-    /// The trouble that it knows of was told in this round or a later one.
-    pub fn trouble_told_in(&self) -> u64 {
+    /// The round of its oldest word of trouble with a disk. With none, it is later than any round.
+    pub fn oldest_round_of_trouble(&self) -> u64 {
         let rounds = self.each.iter().filter(|it| it.tells_of_trouble()).map(|it| it.round);
         rounds.min().unwrap_or(u64::MAX)
     }

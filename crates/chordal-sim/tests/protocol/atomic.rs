@@ -150,6 +150,11 @@ fn nodes_that_crowd_behind_a_window_hear_of_the_keys_too() {
     let statuses = (0..20).filter_map(|host| sim.node(host).unwrap().atomic_status());
     assert_eq!(statuses.filter(|it| it.space.is_some()).count(), 19);
     await_groups(&mut sim);
+    // Its predecessor has gone back to release 0.1.0.
+    sim.crash(14);
+    sim.wipe(14);
+    sim.restart(14, |config| config.knows_atomic_keys = false);
+    sim.run_for(seconds(30));
     sim.crash(15);
     sim.wipe(15);
     sim.restart(15, |_| {});

@@ -208,6 +208,12 @@ fn a_rewritten_table_gives_way_to_the_old_one_if_the_tree_does_not_open_again() 
     tables.fold_in(2, row(b"a"), u64::MAX).unwrap();
     assert_eq!(Vec::from_iter(all_rows(&tables).into_keys()), ["a", "b"]);
     assert!(!path.join("former").exists());
+
+    // A crash may leave the second name, which would hold the old table's room for good.
+    drop(tables);
+    fs::write(path.join("former"), "").unwrap();
+    assert_eq!(Tables::open(&path, 64 << 10).unwrap().last_batch().unwrap(), 2);
+    assert!(!path.join("former").exists());
 }
 
 #[test]

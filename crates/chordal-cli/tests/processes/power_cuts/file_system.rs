@@ -86,6 +86,7 @@ impl FileSystem {
                 self.inodes[self.open[fd].0].changes.push(Change::Truncate(*length))
             }
             Step::Rename(from, to) => self.name(&[(from, None), (to, self.find(from))]),
+            Step::Link(from, to) => self.name(&[(to, self.find(from))]),
             Step::Remove(path) => self.name(&[(path, None)]),
             Step::SyncBegins(thread, fd, _) => {
                 let inode = self.open[fd].0;

@@ -10,7 +10,7 @@ pub const STRACE_FLAGS: [&str; 6] = [
     "--strings-in-hex=all",
     "--string-limit=10000000",
     "--signal=none",
-    "--trace=/^(open(at)?|mkdir(at)?|writev?|send(to|msg)|lseek|ftruncate|rename(at2?)?|unlink(at)?|rmdir|f(data)?sync)$",
+    "--trace=/^(open(at)?|mkdir(at)?|writev?|send(to|msg)|lseek|ftruncate|rename(at2?)?|(un)?link(at)?|rmdir|f(data)?sync)$",
 ];
 
 const ACKNOWLEDGEMENTS: [&[u8]; 3] = [b"+OK\r\n", b":0\r\n", b":1\r\n"];
@@ -31,6 +31,7 @@ pub enum Step {
     Write(Descriptor, Vec<u8>),
     Truncate(Descriptor, usize),
     Rename(PathBuf, PathBuf),
+    Link(PathBuf, PathBuf),
     Remove(PathBuf),
     SyncBegins(Thread, Descriptor, PathBuf),
     SyncEnds {
@@ -106,6 +107,7 @@ impl<'a> Call<'a> {
                 Step::Truncate(fd()?, self.arguments.rsplit(' ').next()?.parse().unwrap())
             }
             "rename" | "renameat" | "renameat2" => Step::Rename(self.path(0)?, self.path(1)?),
+            "link" | "linkat" => Step::Link(self.path(0)?, self.path(1)?),
             "unlink" | "unlinkat" | "rmdir" => Step::Remove(self.path(0)?),
             _ => return None,
         })

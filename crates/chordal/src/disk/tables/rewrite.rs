@@ -123,9 +123,13 @@ impl Tables {
         write().map_err(describe).inspect_err(|_| remove_draft(&self.path))?;
         let former = former_path(&self.path);
         // Where there are no hard links, making room matters more than the way back.
-        let is_kept = fs::hard_link(&*table.path, &former).is_ok();
+        let kept = fs::hard_link(&*table.path, &former);
         let rename = || fs::rename(&draft, &*table.path).map_err(of_io);
-        let undo = || _ = is_kept.then(|| fs::rename(&former, &*table.path));
+        let undo = || {
+            if let Err(why) = kept.and_then(|()| fs::rename(&former, &*table.path)) {
+                tracing::error!("{:?} cannot be put back, so restart the node: {why}", table.path);
+            }
+        };
         let reopened = self.reopen(tree, rename, undo);
         remove_draft(&self.path);
         remove_former(&self.path);

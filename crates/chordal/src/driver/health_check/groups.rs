@@ -28,7 +28,7 @@ impl HealthCheck {
             GroupCommand::Init if !is_founded => self.init(deadline).await,
             _ if !is_founded => Err(Error::refused(NOT_FOUNDED)),
             GroupCommand::List | GroupCommand::Init => Ok(roll.census().standings()),
-            GroupCommand::Force => self.force(stopped_in(&roll), deadline).await,
+            GroupCommand::Force => self.force(deadline).await,
             GroupCommand::Forget(space) => self.forget(space, deadline).await,
         }
     }
@@ -42,21 +42,17 @@ impl HealthCheck {
 
     /// Members answer at different moments, so to one roll a group that is moving may look stopped, or
     /// gone. Nothing is replaced until two in a row agree.
-    async fn force(
-        &self,
-        mut seen: Vec<Standing>,
-        deadline: Instant,
-    ) -> Result<Vec<Standing>, Error> {
-        let groups = |standings: &[Standing]| {
-            Vec::from_iter(standings.iter().map(|it| (it.span, it.group.as_ref().map(|it| it.id))))
-        };
+    async fn force(&self, deadline: Instant) -> Result<Vec<Standing>, Error> {
+        let mut seen = Vec::new();
         loop {
-            sleep(POLL).await;
             let (me, roll) = self.whole_roll(deadline).await?;
-            let stopped = stopped_in(&roll);
+            let mut stopped = roll.census().standings();
+            stopped.retain(|it| !it.has_majority);
+            let groups = stopped.iter().map(|it| (it.span, it.group.as_ref().map(|it| it.id)));
+            let groups = Vec::from_iter(groups);
             if stopped.is_empty() {
                 return Ok(stopped);
-            } else if groups(&stopped) == groups(&seen) {
+            } else if groups == seen {
                 self.give(&me, roll.census().rescues(), deadline).await?;
                 return self.grown(deadline).await.map(|_| stopped);
             } else if Instant::now() + POLL * 4 >= deadline {
@@ -64,7 +60,8 @@ impl HealthCheck {
                     "the groups are still changing, so none was forced",
                 ));
             }
-            seen = stopped;
+            seen = groups;
+            sleep(POLL).await;
         }
     }
 
@@ -125,8 +122,4 @@ impl HealthCheck {
             sleep(POLL).await;
         }
     }
-}
-
-fn stopped_in(roll: &Roll) -> Vec<Standing> {
-    roll.census().standings().into_iter().filter(|it| !it.has_majority).collect()
 }

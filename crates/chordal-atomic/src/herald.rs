@@ -10,13 +10,13 @@ use crate::protocol::messages::Kind;
 use crate::protocol::outbox::Outbox;
 
 #[derive(Default)]
-pub(crate) struct Gossip {
+pub(crate) struct Herald {
     /// What it has last told, and its successor then.
     told: Option<(SpaceId, Id)>,
     repeat_at: Time,
 }
 
-impl Gossip {
+impl Herald {
     pub fn deadline(&self) -> Time {
         self.told.map_or(Time::NEVER, |_| self.repeat_at)
     }
@@ -36,11 +36,10 @@ impl Gossip {
             return;
         }
         self.repeat_at = env.now + env.timing().announce;
-        // One that is not known as a voter may be of release 0.1.0, which passes nothing on.
+        // One that has not answered lately may be of release 0.1.0, which passes nothing on.
         for peer in successors.iter().take(env.config.window) {
-            let is_voter = directory.has_voter_at(peer);
-            out.send(peer, Kind::Hello(!is_voter));
-            if is_voter {
+            out.send(peer, Kind::Hello(true));
+            if directory.has_heard_from(env, peer, env.timing().announce * 2) {
                 return;
             }
         }
