@@ -116,6 +116,7 @@ impl<'a> Census<'a> {
     }
 
     /// What replaces the groups that have no majority. The survivor with the latest log takes over.
+    /// Before that every member gets an order with no spans, for which it forgets who leads.
     pub fn rescues(&self) -> Vec<(&'a Peer, Order)> {
         let reached = |status: &Status| {
             let of_replicas = status.replicas.iter().map(|it| it.last_index.max(it.revision));
@@ -140,7 +141,9 @@ impl<'a> Census<'a> {
         }
         let order =
             |((peer, survivor), spans)| (peer, Order::Force(Rescue { survivor, spans, leap }));
-        rescues.into_iter().map(order).collect()
+        let members = self.members.iter().filter(|_| !rescues.is_empty());
+        let notices = Vec::from_iter(members.map(|(peer, _)| ((*peer, None), Vec::new())));
+        notices.into_iter().chain(rescues).map(order).collect()
     }
 
     /// A ring that uses only the sets need not wait for a group that has stopped.

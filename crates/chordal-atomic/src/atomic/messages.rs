@@ -113,7 +113,9 @@ impl Atomic {
             Kind::Raft(message) => self.raft_message_came(disk, from, message),
             Kind::Request(request) => return self.request_came(disk, from, request),
             Kind::Answers(answers) => coordinator.answered(env, out, from, answers),
-            Kind::Declined(Declined { group, voter }) => coordinator.lose_leader(group.span, voter),
+            Kind::Declined(Declined { group, voter }) => {
+                coordinator.lose_leaders(group.span, |it| it == voter)
+            }
             Kind::Where(position) => self.say_where(from, position),
             Kind::Hint(hint) => self.hint_came(disk, from, hint),
             Kind::Hello(true) => out.send(from, Kind::Hello(false)),

@@ -348,7 +348,7 @@ impl Atomic {
     pub fn peer_is_gone(&mut self, peer: &Peer) {
         for voter in self.directory.voters_at(peer) {
             self.replicas.touch_all().for_each(|it| it.raft.voter_is_gone(&self.env, voter));
-            self.coordinator.lose_leader(Span::WHOLE, voter);
+            self.coordinator.lose_leaders(Span::WHOLE, |it| it == voter);
             self.has_news = true;
         }
     }

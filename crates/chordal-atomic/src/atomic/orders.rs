@@ -20,6 +20,8 @@ impl Atomic {
                 self.found(disk, space);
             }
             Order::Force(rescue) if self.identity.space.is_some() && is_count(rescue.leap) => {
+                // A write that went to the leader of a replaced group would have an unknown outcome.
+                self.coordinator.lose_leaders(Span::WHOLE, |_| true);
                 self.replicas.rescue(&self.env, &mut self.random, &mut self.out, disk, &rescue);
             }
             Order::Forget(space) => self.forget(disk, space)?,

@@ -378,9 +378,9 @@ impl Coordinator {
         }
     }
 
-    /// `voter` does not lead in this span, or is gone.
-    pub fn lose_leader(&mut self, span: Span, voter: VoterId) {
-        let led = self.routes.within_mut(span).filter(|(_, it)| it.leader == Some(voter));
+    /// Such voters may no longer lead in this span, so it asks before it sends again.
+    pub fn lose_leaders(&mut self, span: Span, is_lost: impl Fn(VoterId) -> bool) {
+        let led = self.routes.within_mut(span).filter(|(_, it)| it.leader.is_some_and(&is_lost));
         let spans = Vec::from_iter(led.map(|(span, route)| {
             route.leader = None;
             span

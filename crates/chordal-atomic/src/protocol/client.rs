@@ -57,7 +57,7 @@ pub fn position_of(database: u8, key: &[u8]) -> Position {
 pub enum Order {
     /// Found the ring's atomic keys, unless it knows of some.
     Found,
-    /// Start groups in place of ones that have lost their majority.
+    /// Forget who leads, and start any groups that replace ones without a majority.
     Force(Rescue),
     /// Drop all that it has of this key space.
     Forget(SpaceId),

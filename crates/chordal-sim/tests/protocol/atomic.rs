@@ -272,6 +272,21 @@ fn an_arc_without_a_majority_says_so_and_force_keeps_what_the_survivor_had() {
 }
 
 #[test]
+fn after_a_force_no_node_sends_its_next_write_to_the_old_leader() {
+    let mut sim = founded(1, 16, |_| {});
+    (0..16).for_each(|host| _ = add(&mut sim, host, "k", 1).unwrap());
+    voters_of(&sim, "k")[1..].iter().for_each(|host| sim.crash(*host));
+    sim.run_for(seconds(30));
+    for (peer, order) in oracle::groups(&sim).census().rescues() {
+        sim.client(Sim::host_of(peer).unwrap()).call(Operation::Order(order)).unwrap();
+    }
+    await_groups(&mut sim);
+    for (host, sum) in sim.running().into_iter().zip(17..) {
+        assert_eq!(add(&mut sim, host, "k", 1).unwrap().0, sum);
+    }
+}
+
+#[test]
 fn two_spaces_never_mix_and_one_can_be_forgotten() {
     let mut sim = ring(3, 6);
     sim.network.split(&[0, 1, 2]);
