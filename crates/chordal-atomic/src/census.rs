@@ -47,6 +47,15 @@ pub struct Standing {
 
 type Held<'a> = (&'a Peer, &'a ReplicaStatus);
 
+impl Standing {
+    /// Whether its group has come by force, and not by seals, from that of `earlier`.
+    pub fn was_forced_since(&self, earlier: &Standing) -> bool {
+        let is_heir =
+            |it: &Group| earlier.group.as_ref().is_some_and(|old| it.id.inherits_from(old.id));
+        self.group.as_ref().is_some_and(|it| !is_heir(it))
+    }
+}
+
 impl<'a> Census<'a> {
     /// Of these members.
     pub fn of(members: impl Iterator<Item = (&'a Peer, &'a Status)>) -> Census<'a> {

@@ -6,9 +6,10 @@ use std::time::Duration;
 use chordal_core::atomic::{NOT_FOUNDED, Order, SpaceId, Standing};
 use chordal_core::client::{GroupCommand, Operation};
 use chordal_core::{Peer, Roll};
+use futures_util::{StreamExt, stream};
 use tokio::time::{Instant, sleep};
 
-use super::HealthCheck;
+use super::{HealthCheck, STATUS_TIME};
 use crate::Error;
 use crate::base::call::call;
 
@@ -53,8 +54,8 @@ impl HealthCheck {
             if stopped.is_empty() {
                 return Ok(stopped);
             } else if groups == seen {
-                self.give(&me, roll.census().rescues(), deadline).await?;
-                return self.grown(deadline).await.map(|_| stopped);
+                self.rescue(&me, roll.census().rescues(), deadline).await?;
+                return restarted(stopped, &self.grown(deadline).await?);
             } else if Instant::now() + POLL * 4 >= deadline {
                 return Err(Error::unavailable(
                     "the groups are still changing, so none was forced",
@@ -63,6 +64,21 @@ impl HealthCheck {
             seen = groups;
             sleep(POLL).await;
         }
+    }
+
+    /// A member that misses its notice may lose the outcome of one write, which is no reason to stop.
+    async fn rescue(
+        &self,
+        me: &Peer,
+        orders: Vec<(&Peer, Order)>,
+        deadline: Instant,
+    ) -> Result<(), Error> {
+        let is_notice = |order: &Order| matches!(order, Order::Force(it) if it.spans.is_empty());
+        let (notices, rescues): (Vec<_>, _) = orders.into_iter().partition(|(_, it)| is_notice(it));
+        let soon = deadline.min(Instant::now() + STATUS_TIME);
+        let notices = Vec::from_iter(notices.into_iter().map(|it| self.give(me, [it], soon)));
+        stream::iter(notices).buffer_unordered(self.visits_at_once).count().await;
+        self.give(me, rescues, deadline).await
     }
 
     async fn forget(&self, space: SpaceId, deadline: Instant) -> Result<Vec<Standing>, Error> {
@@ -121,5 +137,41 @@ impl HealthCheck {
             }
             sleep(POLL).await;
         }
+    }
+}
+
+/// A node ignores an order that no longer applies, so only the groups that are there `now` show what was done.
+fn restarted(mut stopped: Vec<Standing>, now: &[Standing]) -> Result<Vec<Standing>, Error> {
+    let any_in = |old: &Standing, is_so: &dyn Fn(&Standing) -> bool| {
+        now.iter().any(|it| it.space == old.space && it.span.overlaps(old.span) && is_so(it))
+    };
+    stopped.retain(|old| any_in(old, &|it| !it.has_majority || it.was_forced_since(old)));
+    match stopped.iter().filter(|old| !any_in(old, &|it| it.was_forced_since(old))).count() {
+        0 => Ok(stopped),
+        left => Err(Error::unavailable(format!(
+            "{left} of {} stopped groups have not restarted; force them again",
+            stopped.len()
+        ))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use chordal_core::atomic::{Group, GroupId, Span};
+
+    use super::*;
+
+    fn standing(generation: u64, has_majority: bool) -> Standing {
+        let id = GroupId { span: Span::WHOLE, generation };
+        let group = Some(Group { id, voters: Vec::new() });
+        Standing { span: id.span, group, has_majority, ..Standing::default() }
+    }
+
+    #[test]
+    fn only_a_group_that_has_leapt_counts_as_restarted() {
+        let count = |now| restarted(vec![standing(7, false)], &[now]).map(|it| it.len()).ok();
+        assert_eq!(count(standing(2 << 32, true)), Some(1));
+        assert_eq!(count(standing(8, true)), Some(0));
+        assert_eq!(count(standing(7, false)), None);
     }
 }
